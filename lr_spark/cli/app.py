@@ -1,0 +1,149 @@
+"""Commands, their options and exit codes. Each command imports what it needs, so that `show` and --help are quick."""
+
+import argparse
+import sys
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter
+from cyclopts.config import Dict
+
+from lr_spark.cli import display
+from lr_spark.errors import InputError, LrSparkError
+from lr_spark.options import EvaluateOptions, PredictOptions, TrainOptions
+from lr_spark.progress import log
+
+Flat = Parameter(name="*")
+Config = Annotated[Path | None, Parameter(help="A TOML file of the same options, such as reg_param = 0.1. Flags win.")]
+
+
+def train(*, options: Annotated[TrainOptions, Flat] | None = None, config: Config = None) -> None:
+    """Fit a model and write it to a folder."""
+    from lr_spark.workflow import train as workflow
+
+    options = options or TrainOptions()
+    if options.dry_run:
+        plan = workflow.plan(options)
+        display.print_plan(plan.treatments, plan.encoding.width)
+    else:
+        model = workflow.train(options)
+        display.print_result(model.summary, len(model.coefficients) > 1, str(options.output))
+
+
+def predict(*, options: Annotated[PredictOptions, Flat], config: Config = None) -> None:
+    """Write every input row with its prediction and probability, as Parquet."""
+    from lr_spark.workflow import score
+
+    score.predict(options)
+
+
+def evaluate(*, options: Annotated[EvaluateOptions, Flat], config: Config = None) -> None:
+    """Print a model's metrics on labelled data, as JSON."""
+    from lr_spark.model.table import to_json
+    from lr_spark.workflow import score
+
+    display.print_output(to_json(score.evaluate(options), indent=1))
+
+
+def show(model: str, *, rows: int = 60) -> None:
+    """Print a model's summary and coefficients.
+
+    Parameters
+    ----------
+    model
+        The model's folder.
+    rows
+        Most rows to print; a larger model shows its largest coefficients.
+    """
+    from lr_spark.model.table import read_table
+    from lr_spark.workflow.engine import Engine
+
+    with Engine() as engine:
+        table, footer = read_table(engine.model_place(model).model_bytes(), model)
+    display.print_model(table, footer["summary"], max(1, rows))
+
+
+def export(
+    model: str,
+    *,
+    format: Literal["sql", "onnx"] = "sql",
+    dialect: Literal["spark", "duckdb"] = "spark",
+    output: Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write the model, with its encoding, as a SQL expression or as ONNX.
+
+    Parameters
+    ----------
+    model
+        The model's folder.
+    format
+        What to write.
+    dialect
+        Of the SQL.
+    output
+        A local file. SQL is printed if there is none.
+    overwrite
+        Replace the file.
+    """
+    from lr_spark.report.export import exported
+    from lr_spark.workflow.engine import Engine
+    from lr_spark.workflow.models import load_model
+
+    if output is None and format == "onnx":
+        raise InputError("ONNX is binary: name a file with --output.")
+    with Engine() as engine:
+        data = exported(load_model(engine.model_place(model)), format, dialect)
+    if output is None:
+        display.print_output(data.decode())
+        return
+    try:
+        with output.open("wb" if overwrite and output.suffix != ".parquet" else "xb") as file:
+            file.write(data)
+    except OSError as error:
+        raise InputError(f"Cannot write {output}: {error.strerror}. Choose another --output, or --overwrite.") from None
+
+
+def _configured(argv: list[str]) -> list[Dict]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config", nargs="?")
+    if (path := parser.parse_known_args(argv)[0].config) is None:
+        return []
+    try:
+        values = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read --config {path}: {error}. Give a local TOML file.") from None
+    return [Dict(values, source=path, use_commands_as_keys=False)]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    with display.progress():
+        try:
+            app = App(
+                name="lr-spark",
+                help="Exact, fast logistic regression on Spark.",
+                help_format="plaintext",
+                config=_configured(arguments),
+                default_parameter=Parameter(negative=()),
+                result_action="return_value",
+            )
+            for command in (train, predict, evaluate, show, export):
+                app.command(command)
+            app(arguments, exit_on_error=False, print_error=False)
+        except CycloptsError as error:
+            cause = error.__cause__ or error.__context__
+            log.error("%s", cause if isinstance(cause, InputError) else f"{error} See --help.")
+            return InputError.exit_code
+        except LrSparkError as error:
+            log.error("%s", error)
+            return error.exit_code
+        except KeyboardInterrupt:
+            log.error("Interrupted.")
+            return 1
+        except Exception:
+            log.exception("An unexpected failure:")
+            return 1
+    return 0

@@ -1,0 +1,128 @@
+"""What people see: a live line on a terminal, plain log lines elsewhere, and tables."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from lr_spark.progress import log
+from lr_spark.report.wording import number, summary_lines
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def _printable(text: str) -> str:
+    """Data must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.console, self.last_pass = _console(sys.stderr), 0.0
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+        self.live = Progress(
+            *columns, console=self.console, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+        self.task = self.live.add_task("")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message, is_status = _printable(self.format(record)), getattr(record, "status", False)
+        prefix = {logging.ERROR: "Error: ", logging.WARNING: "Warning: "}.get(record.levelno, "")
+        if not self.console.is_terminal:
+            if is_status and message.startswith("Pass"):
+                if time.monotonic() - self.last_pass < 1:
+                    return
+                self.last_pass = time.monotonic()
+            print(f"{time.strftime('%H:%M:%S')} {prefix}{message}", file=sys.stderr, flush=True)
+        elif is_status:
+            self.live.update(self.task, description=message)
+            self.live.start()
+        else:
+            self.console.print(
+                Text.assemble((prefix, "bold red" if record.levelno > logging.WARNING else "yellow"), message)
+            )
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    handler, before = _Handler(), (log.level, log.propagate)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        _end_live_line()
+        log.removeHandler(handler)
+        log.setLevel(before[0])
+        log.propagate = before[1]
+
+
+def _end_live_line() -> None:
+    for handler in log.handlers:
+        if isinstance(handler, _Handler) and handler.console.is_terminal:
+            handler.live.stop()
+
+
+def _console(file: TextIO) -> Console:
+    return Console(file=file, markup=False, emoji=False, highlight=False, width=None if file.isatty() else 200)
+
+
+def _print(file: TextIO, lines: Iterable[str], rows: list[dict[str, Any]], after: str = "") -> None:
+    _end_live_line()
+    console = _console(file)
+    for line in lines:
+        console.print(_printable(line), soft_wrap=True)
+    if rows:
+        table = Table(box=None, header_style="bold", padding=(0, 1))
+        for name, value in rows[0].items():
+            table.add_column(name, justify="left" if isinstance(value, str) else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*(_printable(cell) if isinstance(cell, str) else number(cell) for cell in row.values()))
+        console.print("", table)
+    if after:
+        console.print(f"\n{after}", soft_wrap=True)
+
+
+def print_output(text: str) -> None:
+    _end_live_line()
+    print(text)
+
+
+def print_plan(treatments: list[dict[str, Any]], width: int) -> None:
+    _print(sys.stdout, [], treatments, f"The model would have {width:,} features.")
+
+
+def print_result(summary: dict[str, Any], several_classes: bool, output: str) -> None:
+    names = ("feature", "class", "coefficient", "effect") if several_classes else ("feature", "coefficient", "effect")
+    rows = [
+        {name.replace("effect", "per std. dev."): row[name] for name in names}
+        for row in summary["largest_effects"][:10]
+    ]
+    _print(sys.stderr, summary_lines(summary), rows, f"Wrote the model and its report.html to {output}")
+
+
+def print_model(table: "pa.Table", summary: dict[str, Any], most: int) -> None:
+    import numpy as np
+
+    after, total = "", len(table)
+    if total > most:
+        sizes = np.abs(table["coefficient"].to_numpy())
+        table = table.take(np.sort(np.argpartition(-sizes, most)[:most]))
+        after = f"The {most:,} largest of {total:,} coefficients; --rows shows more."
+    rows = table.to_pylist()
+    hidden = {"column", "level", "odds_ratio_low", "odds_ratio_high"} | (
+        {"class"} if len({r["class"] for r in rows}) == 1 else set()
+    )
+    shown = [name for name in table.column_names if name not in hidden and any(row[name] is not None for row in rows)]
+    _print(sys.stdout, summary_lines(summary), [{name: row[name] for name in shown} for row in rows], after)

@@ -1,0 +1,107 @@
+"""A block: some rows of the design matrix, whatever their storage, with their labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lr_spark.core.matrix import Array, Dense, Matrix
+
+SAMPLE_RUN = 32  # neighbouring rows share cache lines, so samples take them in runs
+
+
+@dataclass(frozen=True)
+class Part:
+    """Column j of `matrix`, plus `shift[j]`, is feature `features[j]`.
+
+    Only a column that has an entry in every row is shifted. Storing differences keeps a large offset, such as epoch
+    seconds, from costing accuracy. Several columns with no row in common may name the same feature.
+    """
+
+    matrix: Matrix
+    features: Array
+    shift: Array | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Coefficient matrices have one row a class or model, and the intercept in their last column."""
+
+    rows: int
+    parts: tuple[Part, ...]
+    labels: Array | None = None
+    weights: Array | None = None
+    offsets: Array | None = None
+    folds: Array | None = None
+
+    @property
+    def entries(self) -> int:
+        return self.rows + sum(part.matrix.entries for part in self.parts)
+
+    def times(self, coefficients: Array) -> Array:
+        """B·Xᵀ, models × rows."""
+        product = np.repeat(coefficients[:, -1:], self.rows, axis=1)
+        for part in self.parts:
+            own = coefficients.take(part.features, axis=1)
+            product += part.matrix.times(own)
+            if part.shift is not None:
+                product += (own @ part.shift)[:, None]
+        return product
+
+    def margins(self, coefficients: Array) -> Array:
+        product = self.times(coefficients)
+        return product if self.offsets is None else product + self.offsets
+
+    def add_sums(self, weights: Array, total: Array) -> None:
+        """total += W·X"""
+        mass = weights.sum(axis=1)
+        total[:, -1] += mass
+        for part in self.parts:
+            sums = part.matrix.weighted_sums(weights)
+            _scatter(total, part.features, sums if part.shift is None else sums + np.outer(mass, part.shift))
+
+    def add_squares(self, weights: Array, total: Array) -> None:
+        """total += W·X²"""
+        mass = weights.sum(axis=1)
+        total[:, -1] += mass
+        for part in self.parts:
+            squares = part.matrix.weighted_squares(weights)
+            if part.shift is not None:
+                squares = squares + part.shift * (2 * part.matrix.weighted_sums(weights) + np.outer(mass, part.shift))
+            _scatter(total, part.features, squares)
+
+    def take(self, rows: Array | slice) -> "Block":
+        parts = tuple(Part(part.matrix.take(rows), part.features, part.shift) for part in self.parts)
+        by_row = (self.labels, self.weights, self.offsets, self.folds)
+        return Block(len(np.arange(self.rows)[rows]), parts, *(None if v is None else v[rows] for v in by_row))
+
+    def sample_rows(self, stride: int) -> Array:
+        """One row in `stride`, spread over the block."""
+        run = max(1, min(SAMPLE_RUN, self.rows // (4 * stride)))
+        starts = np.arange(0, self.rows, run * stride)
+        rows = (starts[:, None] + np.arange(run)).ravel()
+        return rows[rows < self.rows]
+
+
+def _scatter(total: Array, features: Array, values: Array) -> None:
+    for target, source in zip(total, values, strict=True):
+        np.add.at(target, features, source)
+
+
+def joined(blocks: list[Block]) -> list[Block]:
+    """One block in place of many small dense ones, whose cost is all in the calls."""
+    dense = all(isinstance(part.matrix, Dense) for block in blocks for part in block.parts)
+    layouts = {tuple(part.features.tobytes() for part in block.parts) for block in blocks} if dense else set()
+    if len(blocks) < 2 or len(layouts) != 1:
+        return blocks
+
+    def values(part: Part) -> Array:
+        assert isinstance(part.matrix, Dense) and part.shift is not None
+        return part.matrix.values + part.shift[:, None]
+
+    parts = tuple(
+        Part(Dense(np.concatenate([values(part) for part in alike], axis=1)), alike[0].features)
+        for alike in zip(*(block.parts for block in blocks), strict=True)
+    )
+    by_row = zip(*((b.labels, b.weights, b.offsets, b.folds) for b in blocks), strict=True)
+    rows = sum(block.rows for block in blocks)
+    return [Block(rows, parts, *(None if each[0] is None else np.concatenate(each) for each in by_row))]

@@ -1,0 +1,109 @@
+"""What solvers see: a function of a flat vector of free, standardised coordinates.
+
+Solvers are generators. They yield queries and receive answers, so that many fits can share each pass.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.penalty import Penalty
+from lr_spark.core.space import Space
+from lr_spark.core.sweep import Answer, Query, Task
+
+T = TypeVar("T")
+Passes = Generator[list[Query], list[Answer], T]
+
+
+@dataclass(frozen=True)
+class Want:
+    """What to compute beside the loss and its gradient."""
+
+    head: Array | None = None  # coordinates (sorted) of a dense Hessian
+    stride: int = 1
+    diagonal: bool = False
+    direction: Array | None = None
+    scores: bool = False
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """The loss's Hessian: dense over `head`, and perhaps its diagonal everywhere."""
+
+    head: Array
+    dense: Array
+    diagonal: Array | None
+    # Rows only add curvature, so the true Hessian is at least `share` times this one from a sample.
+    share: float
+
+
+@dataclass(frozen=True)
+class Point:
+    """The mean loss and its derivatives at `u`. It holds no penalty, so it serves any λ."""
+
+    u: Array
+    loss: float
+    gradient: Array
+    curvature: Curvature | None = None
+    held_out_loss: float = 0.0
+    held_out_weight: float = 0.0
+    most_gained: float = 0.0
+    most_lost: float = 0.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """F(u) = mean log-loss + penalty."""
+
+    space: Space
+    task: Task
+    penalty: Penalty
+
+    def value(self, point: Point) -> float:
+        return point.loss + self.penalty.value(point.u)
+
+    def gradient(self, point: Point) -> Array:
+        """Of the smooth part: the loss and the L2 term."""
+        return point.gradient + self.penalty.l2 * point.u
+
+    def evaluate(self, u: Array, want: Want | None = None) -> Passes[Point]:
+        return (yield from self.evaluate_together([u], want))[0]
+
+    def evaluate_together(self, points: list[Array], want: Want | None = None) -> Passes[list[Point]]:
+        """One pass. `want` applies to the first point."""
+        wants = [want or Want()] + [Want()] * (len(points) - 1)
+        answers = yield [self._query(*each) for each in zip(points, wants, strict=True)]
+        return [self._point(*each) for each in zip(points, wants, answers, strict=True)]
+
+    def hessian_times(self, u: Array, direction: Array) -> Passes[Array]:
+        (answer,) = yield [replace(self._query(u, Want(direction=direction)), product=True)]
+        return self.space.pull_gradient(answer.gradient) / answer.weight
+
+    def _query(self, u: Array, want: Want) -> Query:
+        return Query(
+            self.task,
+            self.space.coefficients(u),
+            head=None if want.head is None else self.space.features_of(want.head),
+            stride=want.stride,
+            scores=want.scores,
+            diagonal=want.diagonal,
+            direction=None if want.direction is None else self.space.coefficients(want.direction),
+        )
+
+    def _point(self, u: Array, want: Want, answer: Answer) -> Point:
+        curvature = None
+        if want.head is not None and answer.hessian is not None:
+            weight = answer.hessian_weight or answer.weight
+            curvature = Curvature(
+                want.head,
+                self.space.pull_hessian(answer.hessian, want.head) / weight,
+                None if answer.diagonal is None else self.space.pull_diagonal(answer.diagonal) / answer.weight,
+                weight / answer.weight,
+            )
+        loss = answer.loss / answer.weight
+        gradient = self.space.pull_gradient(answer.gradient) / answer.weight
+        held_out, moves = (answer.held_out_loss, answer.held_out_weight), (answer.most_gained, answer.most_lost)
+        return Point(u, loss if np.isfinite(loss) else np.inf, gradient, curvature, *held_out, *moves)

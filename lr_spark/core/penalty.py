@@ -1,0 +1,63 @@
+"""Σ l1·|u| + l2/2·u², within bounds, on a flat vector of coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l1: Array
+    l2: Array
+    lower: Array
+    upper: Array
+
+    @cached_property
+    def smooth(self) -> bool:
+        return not (self.l1.any() or np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    @cached_property
+    def absent(self) -> Array:
+        return (self.l1 == 0) & (self.l2 == 0)
+
+    def __getitem__(self, chosen: Array) -> "Penalty":
+        return Penalty(self.l1[chosen], self.l2[chosen], self.lower[chosen], self.upper[chosen])
+
+    def value(self, u: Array) -> float:
+        return float((self.l2 * u) @ u / 2 + (0 if self.smooth else self.l1 @ np.abs(u)))
+
+    def l1_change(self, u: Array, target: Array) -> float:
+        return 0.0 if self.smooth else float(self.l1 @ (np.abs(target) - np.abs(u)))
+
+    def clip(self, u: Array) -> Array:
+        return u if self.smooth else np.clip(u, self.lower, self.upper)
+
+    def proximal_step(self, u: Array, gradient: Array, curvature: Array | float) -> Array:
+        """Minimise g·d + curvature/2·d² + l1·|u + d| within the bounds. The gradient includes the L2 term."""
+        target = u - gradient / curvature
+        if self.smooth:
+            return target
+        return self.clip(np.sign(target) * np.maximum(np.abs(target) - self.l1 / curvature, 0))
+
+    def proximal_gain(self, u: Array, gradient: Array, curvature: Array) -> float:
+        """What that step gains. If `curvature` is at most the objective's, this bounds the gap to the minimum."""
+        if self.smooth:
+            return float((gradient / curvature) @ gradient / 2)
+        target = self.proximal_step(u, gradient, curvature)
+        step = target - u
+        return -float(np.sum(step * (gradient + curvature * step / 2) + self.l1 * (np.abs(target) - np.abs(u))))
+
+    def steepest_slope(self, u: Array, gradient: Array) -> Array:
+        """The smallest subgradient, which is the KKT residual: 0 where a kink or bound holds the coordinate."""
+        if self.smooth:
+            return gradient
+        rightwards = np.minimum(gradient + np.where(u < 0, -self.l1, self.l1), 0) * (u < self.upper)
+        leftwards = np.maximum(gradient + np.where(u > 0, self.l1, -self.l1), 0) * (u > self.lower)
+        return rightwards + leftwards
+
+    def held(self, u: Array, slope: Array) -> Array:
+        """Coordinates that rest on a kink or a bound and have no reason to leave."""
+        return (slope == 0) & (((u == 0) & (self.l1 > 0)) | (u == self.lower) | (u == self.upper))

@@ -1,0 +1,108 @@
+"""The change of variables between the model's coefficients and the solvers' coordinates.
+
+Blocks hold x − anchor. Solvers work on (x − centre) / spread, where the centre is the mean if the intercept is free
+to absorb it. A column's units and offset then cost no accuracy, and sparse data is never touched.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+
+
+@dataclass(frozen=True)
+class Space:
+    """Per-feature arrays end with an entry for the intercept."""
+
+    free: Array  # K × (features + 1): the coefficients that are fitted; the rest stay 0
+    anchor: Array
+    centre: Array  # measured from the anchor
+    spread: Array
+    mean_square: Array  # measured from the anchor
+    fill: Array  # how dense each feature is, from 0 to 1
+    rows: int
+    entries: int
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.flatnonzero(self.free)
+
+    @cached_property
+    def feature(self) -> Array:
+        """Of each coordinate."""
+        return self._places % self.free.shape[1]
+
+    @cached_property
+    def is_intercept(self) -> Array:
+        return self.feature == self.free.shape[1] - 1
+
+    @cached_property
+    def unit(self) -> Array:
+        """The coefficient that one unit of each coordinate stands for."""
+        return 1 / self.spread[self.feature]
+
+    @property
+    def size(self) -> int:
+        return len(self._places)
+
+    @property
+    def classes(self) -> int:
+        return len(self.free)
+
+    def flatten(self, matrix: Array) -> Array:
+        return np.broadcast_to(matrix, self.free.shape).ravel().take(self._places)
+
+    def expand(self, flat: Array) -> Array:
+        matrix = np.zeros(self.free.shape)
+        matrix.ravel()[self._places] = flat
+        return matrix
+
+    def coefficients(self, u: Array) -> Array:
+        """For blocks."""
+        matrix = self.expand(u * self.unit)
+        matrix[:, -1] -= matrix @ self.centre
+        return matrix
+
+    def to_model(self, u: Array) -> Array:
+        """In the data's own units."""
+        matrix = self.expand(u * self.unit)
+        matrix[:, -1] -= matrix @ (self.centre + self.anchor)
+        return matrix
+
+    def from_model(self, coefficients: Array) -> Array:
+        matrix = coefficients * self.free
+        matrix[:, -1] += matrix @ (self.centre + self.anchor)
+        return self.flatten(matrix) / self.unit
+
+    def model_gradient(self, gradient: Array) -> Array:
+        """The gradient in the data's own units, flat."""
+        matrix = self.expand(gradient / self.unit)
+        return self.flatten(matrix + np.outer(matrix[:, -1], self.centre + self.anchor))
+
+    def pull_gradient(self, gradient: Array) -> Array:
+        return self.flatten(gradient - np.outer(gradient[:, -1], self.centre)) * self.unit
+
+    def pull_diagonal(self, squares: Array) -> Array:
+        """Close to the Hessian's diagonal: the rows' mean curvature, weighted by the feature's squares."""
+        varies = self.mean_square > 0
+        return self.flatten(np.where(varies, squares / np.where(varies, self.mean_square, 1), squares[:, -1:]))
+
+    def features_of(self, coordinates: Array) -> Array:
+        return np.unique(self.feature[coordinates[~self.is_intercept[coordinates]]])
+
+    def pull_hessian(self, hessian: Array, coordinates: Array) -> Array:
+        """From the blocks' (K, size, K, size) over `features_of(coordinates)` and the intercept."""
+        features = np.append(self.features_of(coordinates), self.free.shape[1] - 1)
+        centre = self.centre[features]
+        hessian = hessian - hessian[:, -1:] * centre[:, None, None]
+        hessian -= hessian[..., -1:] * centre
+        square = hessian.reshape(self.classes * len(features), -1)
+        if len(coordinates) < len(square):
+            classes = self._places[coordinates] // self.free.shape[1]
+            chosen = classes * len(features) + np.searchsorted(features, self.feature[coordinates])
+            square = square[np.ix_(chosen, chosen)]
+        square *= self.unit[coordinates]
+        square *= self.unit[coordinates, None]
+        return square

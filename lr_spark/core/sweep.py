@@ -1,0 +1,139 @@
+"""One pass over the blocks, answering any number of queries: folds, classes and trial points share it.
+
+Everything here is a sum over rows; the driver divides by the total weight and adds the penalty.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from functools import partial
+
+import numpy as np
+
+from lr_spark.core.block import Block
+from lr_spark.core.gram import add_gram
+from lr_spark.core.loss import RowLoss, gains, row_loss
+from lr_spark.core.matrix import Array
+from lr_spark.core.packing import PacksArrays
+from lr_spark.core.shards import Shards
+
+
+@dataclass(frozen=True)
+class Task:
+    """Which rows a fit sees, and what it predicts."""
+
+    positive: int | None  # the class that is set against all others, or None for softmax
+    held_out: int | None = None  # a fold
+    class_weights: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Query(PacksArrays):
+    task: Task
+    coefficients: Array
+    head: Array | None = None  # features whose dense Hessian is wanted
+    stride: int = 1  # that Hessian sums one row in so many
+    scores: bool = False  # the outer product of the rows' gradients in place of the Hessian
+    diagonal: bool = False
+    direction: Array | None = None  # report how it moves the rows
+    product: bool = False  # Hessian × direction in place of the gradient
+
+
+@dataclass
+class Answer(PacksArrays):
+    gradient: Array
+    hessian: Array | None = None
+    diagonal: Array | None = None
+    loss: float = 0.0
+    weight: float = 0.0
+    held_out_loss: float = 0.0
+    held_out_weight: float = 0.0
+    hessian_weight: float = 0.0
+    most_gained: float = field(default=0.0, metadata={"merge": max})
+    most_lost: float = field(default=0.0, metadata={"merge": max})
+
+    def merge(self, other: "Answer") -> "Answer":
+        for item in fields(self):
+            if (mine := getattr(self, item.name)) is not None:
+                setattr(self, item.name, item.metadata.get("merge", np.add)(mine, getattr(other, item.name)))
+        return self
+
+
+class Answers(list[Answer]):
+    def merge(self, other: "Answers") -> "Answers":
+        return Answers(mine.merge(theirs) for mine, theirs in zip(self, other, strict=True))
+
+
+def sweep(shards: Shards, queries: list[Query]) -> list[Answer]:
+    size = sum(q.coefficients.nbytes * (1 + q.diagonal) + 8 * int(np.prod(_hessian_shape(q))) for q in queries)
+    return shards.reduce(partial(answer_queries, queries), size)
+
+
+def _hessian_shape(query: Query) -> tuple[int, ...]:
+    return () if query.head is None else (len(query.coefficients), len(query.head) + 1) * 2
+
+
+def answer_queries(queries: list[Query], blocks: Iterable[Block]) -> Answers:
+    stacked = np.concatenate([query.coefficients for query in queries])
+    gradients = np.zeros(stacked.shape)
+    edges = np.cumsum([len(query.coefficients) for query in queries])[:-1]
+    answers = Answers(
+        Answer(
+            gradient,
+            hessian=None if query.head is None else np.zeros(_hessian_shape(query)),
+            diagonal=np.zeros(gradient.shape) if query.diagonal else None,
+        )
+        for query, gradient in zip(queries, np.split(gradients, edges), strict=True)
+    )
+    with np.errstate(over="ignore", invalid="ignore"):  # a step that is far too long gives a loss that is not finite
+        for block in blocks:
+            margins = np.split(block.margins(stacked), edges)
+            residuals = [_add_block(block, *each) for each in zip(queries, margins, answers, strict=True)]
+            block.add_sums(np.concatenate(residuals), gradients)
+    return answers
+
+
+def _add_block(block: Block, query: Query, margins: Array, answer: Answer) -> Array:
+    """Add all but the gradient, and return the row weights that give it."""
+    task = query.task
+    assert block.labels is not None
+    labels = block.labels if task.positive is None else block.labels == task.positive
+    rows = row_loss(margins, labels)
+    weights = np.ones(block.rows) if block.weights is None else block.weights
+    if task.class_weights is not None:
+        weights = weights * np.array(task.class_weights)[block.labels]
+    if task.held_out is not None:
+        held_out = weights * (block.folds == task.held_out)
+        answer.held_out_loss += held_out @ rows.loss
+        answer.held_out_weight += held_out.sum()
+        weights = weights - held_out
+    answer.loss += weights @ rows.loss
+    answer.weight += weights.sum()
+    if answer.diagonal is not None:
+        block.add_squares(rows.variance * weights, answer.diagonal)
+    if query.head is not None:
+        _add_hessian(block, query, rows, weights, answer)
+    if query.direction is not None:
+        change = block.times(query.direction)
+        if query.product:
+            return rows.curvature_times(change) * weights
+        moved = gains(change, labels) * (weights > 0)
+        answer.most_gained = max(answer.most_gained, moved.max())
+        answer.most_lost = max(answer.most_lost, -moved.min())
+    return rows.residual * weights
+
+
+def _add_hessian(block: Block, query: Query, rows: RowLoss, weights: Array, answer: Answer) -> None:
+    assert query.head is not None and answer.hessian is not None
+    if query.stride > 1:
+        sample = block.sample_rows(query.stride)
+        block, weights = block.take(sample), weights[sample]
+        rows = RowLoss(rows.loss[sample], rows.residual[:, sample], rows.probability[:, sample])
+    answer.hessian_weight += weights.sum()
+    if query.scores:
+        first = second = rows.residual * weights
+    else:
+        first, second = -rows.probability * weights, rows.probability
+    if len(first) > 1:
+        add_gram(block, query.head, first, second, answer.hessian)
+    else:
+        add_gram(block, query.head, first**2 if query.scores else rows.variance * weights, None, answer.hessian)

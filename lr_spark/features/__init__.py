@@ -1,0 +1,1 @@
+"""From Arrow batches to blocks: column kinds, vocabularies, labels and the encoding."""

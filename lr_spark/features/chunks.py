@@ -1,0 +1,236 @@
+"""An Arrow batch becomes a chunk: its numbers in final form, before the encoding is known.
+
+A chunk numbers its levels and vector entries locally. Once all the data has been seen, `Encoding.bind` only has to
+say which feature each local column is, so the data is read and written once.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from lr_spark.core.matrix import Array, Dense, Matrix, Sparse
+from lr_spark.errors import InputError
+from lr_spark.features.columns import Column, Kind, kind_of_type
+from lr_spark.features.labels import MAX_CLASSES, read_labels, too_many_classes
+from lr_spark.features.levels import buckets_of, keys_of, levels_of
+from lr_spark.features.profile import Means, Profile, VectorExtent
+from lr_spark.features.row_hash import uniform_hash
+from lr_spark.features.scalars import stray_error, to_floats
+from lr_spark.features.vectors import Vectors, incomplete_rows, infinity_error, read_vectors
+from lr_spark.features.vocabulary import Vocabulary
+from lr_spark.options import CellOptions
+
+
+@dataclass(frozen=True)
+class Chunk:
+    rows: int
+    scalars: Dense  # less `shift`, and 0 where missing
+    shift: Array
+    gaps: dict[int, Array]  # the rows that each scalar column lacks
+    codes: Sparse
+    levels: list[pa.Array]  # of each categorical column; together, the columns of `codes`
+    vectors: list[Vectors]
+    label_codes: Array | None
+    label_values: list[str | None]
+    weights: Array | None
+    offsets: Array | None
+    folds: Array | None
+
+    @property
+    def matrices(self) -> list[Matrix]:
+        return [self.scalars, self.codes, *(vectors.matrix for vectors in self.vectors)]
+
+
+@dataclass(frozen=True)
+class RowSplit:
+    """Rows whose hash is under `holdout` are held out; the rest are dealt into folds."""
+
+    columns: tuple[str, ...]
+    seed: int
+    holdout: float
+    folds: int
+    take_held_out: bool = False
+
+    def apply(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Array | None]:
+        place = uniform_hash((batch.column(name) for name in self.columns), batch.num_rows, self.seed)
+        wanted = (place < self.holdout) == self.take_held_out
+        folds = ((place[wanted] - self.holdout) / (1 - self.holdout) * self.folds).astype(np.int8)
+        return batch if wanted.all() else batch.filter(pa.array(wanted)), folds if self.folds else None
+
+
+@dataclass(frozen=True)
+class Chunker:
+    """How to read a batch, in training and in scoring alike."""
+
+    columns: tuple[Column, ...]
+    spelling: CellOptions
+    case_sensitive: bool
+    hash_bits: int
+    label: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    drop_incomplete: bool = False
+    split: RowSplit | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """Of all the columns that it reads."""
+        roles = [self.label, self.weight, self.offset, *(self.split.columns if self.split else ())]
+        return list(dict.fromkeys([*(c.name for c in self.columns), *(name for name in roles if name is not None)]))
+
+    def read(self, batch: pa.RecordBatch, profile: Profile) -> Chunk | None:
+        """None if no row is left. What was seen is added to `profile`."""
+        folds = None
+        if self.split:
+            profile.counts["held_out"] += batch.num_rows
+            batch, folds = self.split.apply(batch)
+            profile.counts["held_out"] -= batch.num_rows
+        if not batch.num_rows:
+            return None
+        cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+        labels = read_labels(cells[self.label], self.label, self.spelling.null_value) if self.label else None
+        weights, offsets = self._role(cells, self.weight, "weight"), self._role(cells, self.offset, "offset")
+        kept = self._kept_rows(cells, batch.num_rows, labels, weights, offsets, profile)
+        if not kept.all():
+            if not kept.any():
+                return None
+            cells = {name: column.filter(pa.array(kept)) for name, column in cells.items()}
+            labels = labels and (labels[0][kept], labels[1])
+            weights, offsets, folds = (None if each is None else each[kept] for each in (weights, offsets, folds))
+        rows, seen = int(kept.sum()), Profile()
+        chunk = Chunk(
+            rows,
+            *self._scalars(cells, rows, weights, seen),
+            *self._codes(cells, rows, seen),
+            self._vectors(cells, seen),
+            *(labels or (None, [])),
+            weights,
+            offsets,
+            folds,
+        )
+        seen.counts.update(rows=rows, entries=rows + sum(matrix.entries for matrix in chunk.matrices))
+        _count_labels(chunk, seen)
+        if len(profile.merge(seen).labels) > 3 * MAX_CLASSES:
+            raise too_many_classes(str(self.label), profile.labels)
+        return chunk
+
+    def _role(self, cells: dict[str, pa.Array], name: str | None, role: str) -> Array | None:
+        if name is None:
+            return None
+        column = Column(name, Kind.NUMBER)
+        values, census = to_floats(cells[name], column, self.spelling)
+        if census and (error := stray_error(column, census, self.spelling)):
+            raise error
+        invalid = (
+            np.isinf(values) | (np.isnan(values) & (not self.drop_incomplete)) | ((values < 0) & (role == "weight"))
+        )
+        if invalid.any():
+            rule = "finite and 0 or more" if role == "weight" else "finite"
+            raise InputError(f"The {role} column {name!r} holds {values[invalid][0]}. Every {role} must be {rule}.")
+        return values
+
+    def _kept_rows(
+        self,
+        cells: dict[str, pa.Array],
+        rows: int,
+        labels: tuple[Array, list[str | None]] | None,
+        weights: Array | None,
+        offsets: Array | None,
+        profile: Profile,
+    ) -> Array:
+        kept = np.ones(rows, bool)
+
+        def leave_out(reason: str, lacking: Array) -> None:
+            profile.counts[reason] += int(np.count_nonzero(kept & lacking))
+            kept[lacking] = False
+
+        if weights is not None:
+            leave_out("zero_weight", weights == 0)
+        if labels is not None and None in labels[1]:
+            leave_out("missing_label", np.array([value is None for value in labels[1]])[labels[0]])
+        if self.drop_incomplete:
+            for values in (weights, offsets):
+                if values is not None:
+                    leave_out("incomplete", np.isnan(values))
+            for column in self.columns:
+                leave_out("incomplete", self._lacking(cells[column.name], column))
+        return kept
+
+    def _lacking(self, cells: pa.Array, column: Column) -> Array:
+        if column.kind.is_vector:
+            return incomplete_rows(cells)
+        if column.kind.is_scalar:
+            values, census = to_floats(cells, column, self.spelling)
+            # A stray value is not a gap: its row must stay, so that the census reports it.
+            return np.isnan(values) & (census is None or census.stray(column.kind, self.spelling) is None)
+        codes, levels = levels_of(cells, self.spelling.null_value)
+        return levels.is_null().to_numpy(zero_copy_only=False)[codes]
+
+    def _scalars(
+        self, cells: dict[str, pa.Array], rows: int, weights: Array | None, seen: Profile
+    ) -> tuple[Dense, Array, dict[int, Array]]:
+        columns = [column for column in self.columns if column.kind.is_scalar]
+        table, shift, gaps = np.empty((len(columns), rows)), np.empty(len(columns)), {}
+        weights = np.ones(rows) if weights is None else weights
+        sums, present = np.empty(len(columns)), np.full(len(columns), weights.sum())
+        with np.errstate(invalid="ignore", over="ignore"):
+            for index, column in enumerate(columns):
+                values, census = to_floats(cells[column.name], column, self.spelling)
+                if census is not None:
+                    seen.censuses[column.name] = census
+                shift[index] = values[0]
+                sums[index] = np.subtract(values, values[0], out=table[index]) @ weights
+                if not abs(sums[index]) < 1e150:
+                    lacking = np.isnan(values)
+                    if (np.abs(values) > 1e140).any():
+                        raise infinity_error(column.name)
+                    shift[index], gaps[index] = values[np.argmin(lacking)], np.flatnonzero(lacking)
+                    np.subtract(values, shift[index], out=table[index])[gaps[index]] = 0
+                    sums[index], present[index] = table[index] @ weights, weights @ ~lacking
+                    seen.missing[column.name] = len(gaps[index])
+        seen.means = Means(shift, present, sums)
+        return Dense(table), np.nan_to_num(shift), gaps
+
+    def _codes(self, cells: dict[str, pa.Array], rows: int, seen: Profile) -> tuple[Sparse, list[pa.Array]]:
+        columns = [column for column in self.columns if column.kind.has_levels]
+        table, all_levels, width = np.empty((len(columns), rows), np.int32), [], 0
+        for index, column in enumerate(columns):
+            if kind_of_type(cells[column.name].type) in (None, Kind.VECTOR):
+                raise InputError(f"Column {column.name!r} holds {cells[column.name].type}, not levels. Convert it.")
+            codes, levels = levels_of(cells[column.name], self.spelling.null_value)
+            if column.kind is Kind.HASHED:
+                levels = buckets_of(keys_of(levels, self.case_sensitive), self.hash_bits)
+            counts = np.bincount(codes, minlength=len(levels))
+            seen.vocabularies[column.name] = Vocabulary([pa.table({"value": levels, "rows": counts})])
+            if levels.null_count:
+                seen.missing[column.name] = int(counts[levels.is_null().to_numpy(zero_copy_only=False)].sum())
+            np.add(codes, width, out=table[index])
+            all_levels.append(levels)
+            width += len(levels)
+        indptr = np.arange(rows + 1 if columns else 1, dtype=np.int32) * len(columns)
+        return Sparse(indptr, table.T.ravel(), None, width), all_levels
+
+    def _vectors(self, cells: dict[str, pa.Array], seen: Profile) -> list[Vectors]:
+        found = []
+        for column in self.columns:
+            if column.kind.is_vector:
+                vectors = read_vectors(cells[column.name], column)
+                anchor = np.zeros(0) if vectors.shift is None else vectors.shift[vectors.shifted]
+                seen.extents[column.name] = VectorExtent(column, vectors.size, vectors.indices[vectors.shifted], anchor)
+                found.append(vectors)
+        return found
+
+
+def _count_labels(chunk: Chunk, seen: Profile) -> None:
+    if chunk.label_codes is None:
+        return
+    values = chunk.label_values
+    rows, weights = (np.bincount(chunk.label_codes, each, len(values)) for each in (None, chunk.weights))
+    for code in np.flatnonzero(rows):
+        seen.labels[str(values[code])] += int(rows[code])
+        seen.label_weights[str(values[code])] += weights[code].item()
+    if chunk.folds is not None:
+        pairs = np.bincount(chunk.folds.astype(np.intp) * len(values) + chunk.label_codes)
+        for pair in np.flatnonzero(pairs).tolist():
+            seen.fold_labels[pair // len(values), str(values[pair % len(values)])] += int(pairs[pair])

@@ -1,0 +1,69 @@
+"""How a column is read."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import pyarrow as pa
+
+MAX_COEFFICIENTS = 2**25  # the driver holds a few dozen vectors of this length
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    CATEGORY = "category"
+    HASHED = "hashed"
+    VECTOR = "vector"  # a Spark ML vector or an array
+    LIBSVM = "libsvm"  # a vector with no stated size
+
+    @property
+    def is_scalar(self) -> bool:
+        return self in (Kind.NUMBER, Kind.BOOLEAN, Kind.DATE)
+
+    @property
+    def has_levels(self) -> bool:
+        return self in (Kind.CATEGORY, Kind.HASHED)
+
+    @property
+    def is_vector(self) -> bool:
+        return self in (Kind.VECTOR, Kind.LIBSVM)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+
+
+def is_text(data_type: pa.DataType) -> bool:
+    if pa.types.is_dictionary(data_type):
+        return is_text(data_type.value_type)
+    return str(data_type) in ("string", "large_string", "string_view", "null")
+
+
+def is_list(data_type: pa.DataType) -> bool:
+    return pa.types.is_list(data_type) or pa.types.is_large_list(data_type) or pa.types.is_fixed_size_list(data_type)
+
+
+def is_ml_vector(data_type: pa.DataType) -> bool:
+    return pa.types.is_struct(data_type) and [f.name for f in data_type] == ["type", "size", "indices", "values"]
+
+
+def is_number(data_type: pa.DataType) -> bool:
+    return pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_decimal(data_type)
+
+
+def kind_of_type(data_type: pa.DataType) -> Kind | None:
+    """None if no model can use the type. Text starts as a category, until its cells show otherwise."""
+    if is_text(data_type) or pa.types.is_dictionary(data_type):
+        return Kind.CATEGORY
+    if is_number(data_type):
+        return Kind.NUMBER
+    if pa.types.is_boolean(data_type):
+        return Kind.BOOLEAN
+    if pa.types.is_date(data_type) or pa.types.is_timestamp(data_type):
+        return Kind.DATE
+    if is_list(data_type) and kind_of_type(data_type.value_type) in (Kind.NUMBER, Kind.BOOLEAN):
+        return Kind.VECTOR
+    return Kind.VECTOR if is_ml_vector(data_type) else None

@@ -1,0 +1,170 @@
+"""Which feature each column, level and vector entry is. Stored with the model."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from lr_spark.core.block import Block, Part
+from lr_spark.core.matrix import Array, Dense, Sparse
+from lr_spark.errors import InputError
+from lr_spark.features.chunks import Chunk
+from lr_spark.features.columns import Column, Kind
+from lr_spark.features.labels import Classes, with_counts
+from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL, keys_of
+
+
+@dataclass(frozen=True)
+class EncodedColumn(Column):
+    """Its features, in order: `size` values, levels or entries; then (rare) if it pools levels; then (missing)."""
+
+    size: int = 1
+    mean: float = 0.0
+    has_missing: bool = False
+    levels: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))  # its own, then the pooled ones
+
+    @property
+    def pools(self) -> bool:
+        return len(self.levels) > self.size
+
+    @property
+    def width(self) -> int:
+        return self.size + self.pools + self.has_missing
+
+    def level_names(self, places: Array) -> pa.Array:
+        """Of its features at `places`; null for a scalar's own value."""
+        if self.kind.is_vector:
+            return pa.array(places).cast(pa.string())
+        own = self.levels[: self.size] if self.kind.has_levels else pa.nulls(1, pa.string())
+        extra = pa.array([RARE_LEVEL] * self.pools + [MISSING_LEVEL] * self.has_missing, pa.string())
+        return pa.concat_arrays([own, extra]).take(places)
+
+    def feature_names(self, places: Array) -> pa.Array:
+        levels = self.level_names(places)
+        plain = pc.binary_join_element_wise(self.name + "=", levels, "").fill_null(self.name)
+        if self.kind is Kind.HASHED or self.kind.is_vector:
+            return pc.if_else(places < self.size, pc.binary_join_element_wise(self.name + "[", levels, "]", ""), plain)
+        return plain
+
+
+@dataclass(frozen=True)
+class Encoding:
+    columns: tuple[EncodedColumn, ...]
+    classes: Classes
+    case_sensitive: bool
+    hash_bits: int
+
+    @cached_property
+    def starts(self) -> dict[str, int]:
+        edges = np.cumsum([0, *(column.width for column in self.columns)]).tolist()
+        return {column.name: start for column, start in zip(self.columns, edges, strict=False)}
+
+    @cached_property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+    @cached_property
+    def by_name(self) -> dict[str, EncodedColumn]:
+        return {column.name: column for column in self.columns}
+
+    def span(self, column: EncodedColumn) -> slice:
+        return slice(self.starts[column.name], self.starts[column.name] + column.width)
+
+    def column_numbers(self) -> Array:
+        """Of each feature."""
+        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    def feature_name(self, feature: int) -> str:
+        column = self.columns[int(np.searchsorted(list(self.starts.values()), feature, "right")) - 1]
+        return column.feature_names(np.array([feature - self.starts[column.name]]))[0].as_py()
+
+    @cached_property
+    def _keys(self) -> dict[str, pa.Array]:
+        return {c.name: keys_of(c.levels, self.case_sensitive) for c in self.columns if c.kind.has_levels}
+
+    def places_of(self, column: EncodedColumn, levels: pa.Array) -> Array:
+        """Each level's place among the column's features, or -1 if training never saw it. Null is missing."""
+        found = pc.index_in(keys_of(levels, self.case_sensitive), self._keys[column.name]).fill_null(-1).to_numpy()
+        missing = column.width - 1 if column.has_missing else -1
+        return np.where(levels.is_null().to_numpy(zero_copy_only=False), missing, np.minimum(found, column.size))
+
+    def bind(self, read: tuple[Column, ...], anchor: Array | None, chunk: Chunk) -> Block:
+        """The block of a chunk whose columns were `read`. It holds each feature less its anchor."""
+        parts = [
+            *self._scalar_parts([self.by_name[column.name] for column in read if column.kind.is_scalar], chunk),
+            *self._level_parts([column for column in read if column.kind.has_levels], chunk),
+            *self._vector_parts([self.by_name[column.name] for column in read if column.kind.is_vector], chunk),
+        ]
+        if anchor is not None:
+            parts = [p if p.shift is None else Part(p.matrix, p.features, p.shift - anchor[p.features]) for p in parts]
+        parts = [part for part in parts if part.matrix.entries]
+        return Block(chunk.rows, tuple(parts), self._labels(chunk), chunk.weights, chunk.offsets, chunk.folds)
+
+    def _scalar_parts(self, columns: list[EncodedColumn], chunk: Chunk) -> list[Part]:
+        features = np.array([self.starts[column.name] for column in columns], np.intp)
+        if not chunk.gaps:
+            return [Part(chunk.scalars, features, chunk.shift)]
+        values, shift = chunk.scalars.values.copy(), chunk.shift.copy()
+        for index, rows in chunk.gaps.items():
+            if len(rows) == chunk.rows:
+                shift[index] = columns[index].mean
+            values[index, rows] = columns[index].mean - shift[index]
+        parts = [Part(Dense(values), features, shift)]
+        if flagged := {index: rows for index, rows in chunk.gaps.items() if columns[index].has_missing}:
+            rows, edges = np.concatenate(list(flagged.values())), np.cumsum([0, *map(len, flagged.values())])
+            flags = sparse.csc_array((np.ones(len(rows)), rows, edges), (chunk.rows, len(flagged))).tocsr()
+            matrix = Sparse(flags.indptr.astype(np.int32), flags.indices.astype(np.int32), None, len(flagged))
+            parts.append(Part(matrix, features[list(flagged)] + 1))
+        return parts
+
+    def _level_parts(self, columns: list[Column], chunk: Chunk) -> list[Part]:
+        features = []
+        for column, levels in zip(columns, chunk.levels, strict=True):
+            if column.name in self.by_name:
+                places = self.places_of(self.by_name[column.name], levels)
+                features.append(np.where(places < 0, -1, places + self.starts[column.name]))
+            else:
+                features.append(np.full(len(levels), -1))
+        return [_known(Part(chunk.codes, np.concatenate(features)))] if features else []
+
+    def _vector_parts(self, columns: list[EncodedColumn], chunk: Chunk) -> list[Part]:
+        parts = []
+        for column, vectors in zip(columns, chunk.vectors, strict=True):
+            if vectors.size != column.size and column.kind is not Kind.LIBSVM:
+                raise InputError(
+                    f"Column {column.name!r} has vectors of size {vectors.size}, but the model was trained on size "
+                    f"{column.size}. Build them as for training."
+                )
+            features = np.where(vectors.indices < column.size, vectors.indices + self.starts[column.name], -1)
+            parts.append(_known(Part(vectors.matrix, features.astype(np.intp), vectors.shift)))
+        return parts
+
+    def _labels(self, chunk: Chunk) -> Array | None:
+        if chunk.label_codes is None:
+            return None
+        indices = [None if value is None else self.classes.index(value) for value in chunk.label_values]
+        labels = np.array([-1 if index is None else index for index in indices], np.int16)[chunk.label_codes]
+        if labels.min() < 0:
+            unknown = Counter(str(chunk.label_values[code]) for code in chunk.label_codes[labels < 0])
+            raise InputError(
+                f"The label has values that the model does not know: {with_counts(unknown)}. "
+                f"Its classes are {', '.join(self.classes.names[:20])}; spell the labels as in training."
+            )
+        return labels
+
+
+def _known(part: Part) -> Part:
+    """Without the columns that are no feature: they contribute 0."""
+    known = np.flatnonzero(part.features >= 0)
+    if len(known) == len(part.features):
+        return part
+    if isinstance(part.matrix, Dense):
+        matrix: Dense | Sparse = Dense(part.matrix.values[known])
+    else:
+        kept = part.matrix.csr()[:, known]
+        matrix = Sparse(kept.indptr, kept.indices, None if part.matrix.values is None else kept.data, len(known))
+    return Part(matrix, part.features[known], None if part.shift is None else part.shift[known])

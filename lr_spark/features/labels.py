@@ -1,0 +1,117 @@
+"""From the label column's values to classes."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from lr_spark.core.matrix import Array
+from lr_spark.errors import InputError
+from lr_spark.features.columns import Kind, kind_of_type
+from lr_spark.features.levels import dictionary_of
+from lr_spark.features.shapes import MISSING_TOKENS
+from lr_spark.options import ColumnOptions
+
+MAX_CLASSES = 1000
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?")
+Key = Decimal | str
+
+
+def key_of(label: str) -> Key:
+    """Numbers match by value, and text in any letter case."""
+    text = label.strip().casefold().replace("−", "-")
+    return Decimal(text.replace(",", ".")) if NUMBER.fullmatch(text) else text
+
+
+def read_labels(cells: pa.Array, name: str, null_values: tuple[str, ...]) -> tuple[Array, list[str | None]]:
+    if kind_of_type(cells.type) in (None, Kind.VECTOR):
+        raise InputError(f"The label {name!r} holds {cells.type}. Name a column of classes with --label.")
+    codes, text = dictionary_of(cells)
+    if len(text) > 3 * MAX_CLASSES:
+        raise too_many_classes(
+            name, Counter(dict(zip(text[:6].to_pylist(), np.bincount(codes).tolist(), strict=False)))
+        )
+    missing = {*MISSING_TOKENS, *(token.lower() for token in null_values)}
+    return codes, [None if value is None or value.lower() in missing else value for value in text.to_pylist()]
+
+
+def too_many_classes(name: str, rows: Counter[str]) -> InputError:
+    return InputError(
+        f"The label {name!r} has over {MAX_CLASSES:,} classes, such as {with_counts(rows)}. "
+        "Name a column of classes with --label."
+    )
+
+
+def with_counts(rows: Counter[str]) -> str:
+    shown = ", ".join(f"{str(value)[:40]!r} ({count:,} rows)" for value, count in rows.most_common(8))
+    return shown + (", ..." if len(rows) > 8 else "")
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: tuple[str, ...]  # sorted
+    value_type: str  # of predictions: int64, double, bool or string
+    positive: int | None  # with two classes
+
+    @cached_property
+    def _by_key(self) -> dict[Key, int]:
+        return {key_of(name): index for index, name in enumerate(self.names)}
+
+    def index(self, label: str) -> int | None:
+        return self._by_key.get(key_of(label))
+
+    def require(self, label: str, option: str) -> int:
+        if (index := self.index(label)) is None:
+            raise InputError(f"{option} names {label!r}, which is not a class. They are: {', '.join(self.names[:20])}.")
+        return index
+
+    @property
+    def values(self) -> pa.Array:
+        return pa.array(self.names).cast(pa.type_for_alias(self.value_type))
+
+
+def decide_classes(rows: Counter[str], label_type: pa.DataType, options: ColumnOptions) -> Classes:
+    spellings: dict[Key, Counter[str]] = {}
+    for value in sorted(rows):
+        spellings.setdefault(key_of(value), Counter())[value] = rows[value]
+    numeric = all(isinstance(key, Decimal) for key in spellings)
+    keys = sorted(spellings) if numeric else sorted(spellings, key=str)
+    label, counts = (
+        options.label,
+        Counter({spellings[key].most_common(1)[0][0]: spellings[key].total() for key in keys}),
+    )
+    if numeric and any(key != int(key) for key in keys):
+        raise InputError(f"The label {label!r} has fractions: {with_counts(counts)}. Name classes with --label.")
+    if len(keys) > MAX_CLASSES:
+        raise too_many_classes(label, counts)
+    if len(keys) < 2:
+        raise InputError(f"The label {label!r} has one class only: {with_counts(counts)}. Training needs two or more.")
+    if len(keys) > 2 and not options.multiclass:
+        _refuse_slips(label, counts, numeric)
+    names, value_type = tuple(counts), "string"
+    if numeric:
+        names = tuple(str(int(key)) for key in keys)
+        fits = all(abs(int(key)) < 2**63 for key in keys)
+        value_type = "double" if pa.types.is_floating(label_type) else "int64" if fits else "string"
+    elif keys == ["false", "true"]:
+        names, value_type = ("false", "true"), "bool"
+    classes = Classes(names, value_type, 1 if len(names) == 2 else None)
+    if options.positive_label is None:
+        return classes
+    if len(names) > 2:
+        raise InputError(f"--positive-label needs two classes, but {label!r} has {with_counts(counts)}.")
+    return Classes(names, value_type, classes.require(options.positive_label, "--positive-label"))
+
+
+def _refuse_slips(label: str, counts: Counter[str], numeric: bool) -> None:
+    # Signs that compare or negate carry meaning: <=50K and >50K are different classes.
+    bare = Counter(re.sub(r"[^\w<>=+]|_", "", name.casefold()) if not numeric else name for name in counts)
+    if min(counts.values()) < 5 or max(bare.values()) > 1:
+        raise InputError(
+            f"The label {label!r} has a class that looks like a slip: {with_counts(counts)}. "
+            "Correct it, or pass --multiclass multinomial if all these classes are real."
+        )

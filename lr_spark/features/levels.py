@@ -1,0 +1,50 @@
+"""The levels of a categorical column: their codes, the keys by which they match, and their hashes."""
+
+import zlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lr_spark.core.matrix import Array
+
+MISSING_LEVEL, RARE_LEVEL = "(missing)", "(rare)"
+MISSING_TEXT = ("", "NaN", "nan", MISSING_LEVEL)
+
+
+def dictionary_of(cells: pa.Array) -> tuple[Array, pa.Array]:
+    """Each cell's code, and the trimmed text of each code. Only codes that occur are listed."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if str(cells.type) in ("null", "string_view"):
+        cells = cells.cast(pa.string())
+    encoded = pc.dictionary_encode(cells, null_encoding="encode")
+    values = encoded.dictionary
+    if pa.types.is_floating(values.type):
+        # Arrow would print a large whole number, such as an id, with an exponent.
+        values = pa.array([v if v is None else f"{v:.0f}" if v.is_integer() else repr(v) for v in values.to_pylist()])
+    return encoded.indices.to_numpy(), pc.utf8_trim_whitespace(values.cast(pa.string()))
+
+
+def levels_of(cells: pa.Array, null_values: tuple[str, ...]) -> tuple[Array, pa.Array]:
+    """Like `dictionary_of`, with null for every spelling of missing."""
+    codes, text = dictionary_of(cells)
+    missing = pc.is_in(text, pa.array([*MISSING_TEXT, *null_values]))
+    return codes, pc.if_else(missing, None, text) if missing.true_count else text
+
+
+def keys_of(text: pa.Array, case_sensitive: bool) -> pa.Array:
+    """Levels with the same key are one level. A whole number matches whether it is typed as 2 or as 2.0."""
+    if pc.match_substring(text, ".0").true_count:
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
+    return text if case_sensitive else pc.utf8_lower(text)
+
+
+def checksums(text: pa.Array) -> Array:
+    """CRC-32 of the UTF-8 bytes. Stored models depend on it, so it must never change."""
+    return np.fromiter(map(zlib.crc32, text.fill_null("").cast(pa.binary()).to_pylist()), np.int64, len(text))
+
+
+def buckets_of(keys: pa.Array, bits: int) -> pa.Array:
+    missing = keys.is_null().to_numpy(zero_copy_only=False)
+    return pa.array(checksums(keys) % 2**bits, mask=missing).cast(pa.string())

@@ -1,0 +1,44 @@
+"""Columns bind by their literal name, ignoring letter case and padding where that is unambiguous."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from lr_spark.errors import InputError
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+class Names:
+    def __init__(self, names: Sequence[str], where: str = "The input") -> None:
+        self.names, self.where = list(names), where
+        self._by_fold: dict[str, list[str]] = {}
+        for name in names:
+            self._by_fold.setdefault(folded(name), []).append(name)
+
+    def find(self, name: str) -> str | None:
+        alike = self._by_fold.get(folded(name), [])
+        matches = [each for each in alike if each == name] or alike
+        if len(matches) > 1:
+            raise InputError(f"{self.where} has several columns that match {name!r}: {listed(matches)}. Rename one.")
+        return matches[0] if matches else None
+
+    def require(self, name: str, remedy: str) -> str:
+        if (found := self.find(name)) is not None:
+            return found
+        close = difflib.get_close_matches(name, self.names, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(self.names)}."
+        raise InputError(f"{self.where} has no column {name!r}. {hint} {remedy}")
+
+
+def is_unnamed(name: str) -> bool:
+    """An index column, as R, pandas and Spark save it."""
+    return re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__|\(unnamed \d+\)", name) is not None
+
+
+def listed(values: Sequence[object], most: int = 12) -> str:
+    shown = ", ".join(repr(value)[:60] for value in values[:most])
+    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")

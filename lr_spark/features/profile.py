@@ -1,0 +1,73 @@
+"""What reading learns about the data: mergeable, and enough to decide the encoding."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Column
+from lr_spark.features.shapes import Census
+from lr_spark.features.vectors import checked_size
+from lr_spark.features.vocabulary import Vocabulary
+
+T = TypeVar("T", bound=Any)
+
+
+@dataclass(frozen=True)
+class Means:
+    """For each scalar column: one of its values (NaN if it has none), and weighted sums measured from that value."""
+
+    anchor: Array
+    weight: Array
+    sums: Array
+
+    def merge(self, other: "Means") -> "Means":
+        anchor = np.where(np.isnan(self.anchor), other.anchor, self.anchor)
+        moved = other.sums + other.weight * np.nan_to_num(other.anchor - anchor)
+        return Means(anchor, self.weight + other.weight, self.sums + moved)
+
+    @property
+    def mean(self) -> Array:
+        return np.nan_to_num(self.anchor) + self.sums / np.maximum(self.weight, 1e-300)
+
+
+@dataclass(frozen=True)
+class VectorExtent:
+    column: Column
+    size: int
+    anchored: Array  # indices that every row has
+    anchor: Array  # a value of each
+
+    def merge(self, other: "VectorExtent") -> "VectorExtent":
+        anchored, mine, _ = np.intersect1d(self.anchored, other.anchored, return_indices=True)
+        return VectorExtent(self.column, checked_size(self.column, self.size, other.size), anchored, self.anchor[mine])
+
+
+@dataclass
+class Profile:
+    counts: Counter[str] = field(default_factory=Counter)  # rows, entries, and the rows left out for each reason
+    labels: Counter[str] = field(default_factory=Counter)
+    label_weights: Counter[str] = field(default_factory=Counter)
+    fold_labels: Counter[tuple[int, str]] = field(default_factory=Counter)
+    missing: Counter[str] = field(default_factory=Counter)  # cells, by column
+    censuses: dict[str, Census] = field(default_factory=dict)
+    vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
+    extents: dict[str, VectorExtent] = field(default_factory=dict)
+    means: Means | None = None
+
+    def merge(self, other: "Profile") -> "Profile":
+        for name, theirs in vars(other).items():
+            mine = getattr(self, name)
+            if isinstance(mine, Counter):
+                mine.update(theirs)
+            elif isinstance(mine, dict):
+                mine.update({key: _merged(mine.get(key), value) for key, value in theirs.items()})
+            else:
+                setattr(self, name, _merged(mine, theirs))
+        return self
+
+
+def _merged(one: T | None, other: T | None) -> T | None:
+    return other if one is None else one if other is None else one.merge(other)

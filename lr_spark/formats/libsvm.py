@@ -1,0 +1,84 @@
+"""LIBSVM text, parsed by Arrow: each `index:value` becomes a line of CSV, and each label an entry with index -1."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+from scipy import sparse
+
+from lr_spark.errors import InputError
+from lr_spark.features.columns import MAX_COEFFICIENTS
+from lr_spark.features.source import Batches
+from lr_spark.features.vectors import sparse_vectors, too_wide
+from lr_spark.formats.files import Split
+from lr_spark.formats.text import whole_records
+
+SCHEMA = pa.schema({"label": pa.float64(), "features": sparse_vectors(sparse.csr_array((0, 1))).type})
+BLANKS_TO_LINES = bytes.maketrans(b" \t\r", b"\n\n\n")
+NUMBER = rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)"
+
+
+@dataclass(frozen=True)
+class Libsvm:
+    encoding: str = "utf-8"
+    width: int = 0  # the least size of the vectors
+
+    def read(self, pieces: Iterable[bytes], split: Split, columns: list[str]) -> Batches:
+        path = split.file.path
+        for data in whole_records(pieces, self.encoding, path):
+            loose = b"#" in data or b"q" in data or b"\n" not in data
+            entries = (not loose and _entries(data)) or _entries(data := _tidied(data))
+            if not entries:
+                raise _syntax_error(data, path)
+            yield self._batch(*entries, path).select(columns)
+
+    def _batch(self, indices: np.ndarray, values: np.ndarray, path: str) -> pa.RecordBatch:
+        is_entry = indices >= 0
+        starts = np.flatnonzero(~is_entry)
+        width = max(self.width, int(indices.max(initial=0)) + 1)
+        if width > MAX_COEFFICIENTS:
+            raise too_wide(f"{path} has the index {width - 1}, so it", width)
+        indptr = np.append(starts - np.arange(len(starts)), len(indices) - len(starts)).astype(np.int32)
+        matrix = sparse.csr_array((values[is_entry], indices[is_entry].astype(np.int32), indptr), (len(starts), width))
+        if not matrix.has_canonical_format:
+            matrix.sort_indices()
+            repeats = np.setdiff1d(np.flatnonzero(np.diff(matrix.indices) == 0) + 1, indptr)
+            if len(repeats):
+                raise InputError(f"A line of {path} has the index {matrix.indices[repeats[0]]} twice. Keep one.")
+        return pa.RecordBatch.from_arrays([pa.array(values[starts]), sparse_vectors(matrix)], schema=SCHEMA)
+
+
+def _entries(data: bytes) -> tuple[np.ndarray, np.ndarray] | None:
+    """None unless every line is a label followed by entries."""
+    body = data.rstrip()
+    if not body:
+        return np.zeros(0, np.int64), np.zeros(0)
+    marked = b"-1:" + body.replace(b"\n", b"\n-1:")
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(marked.translate(BLANKS_TO_LINES)),
+            arrow_csv.ReadOptions(column_names=["index", "value"], use_threads=False),
+            arrow_csv.ParseOptions(delimiter=":", quote_char=False),
+            arrow_csv.ConvertOptions(column_types={"index": pa.int64(), "value": pa.float64()}, null_values=[]),
+        )
+    except pa.ArrowInvalid:
+        return None
+    indices = table["index"].to_numpy()
+    lines = (len(marked) - len(body)) // 3
+    return (indices, table["value"].to_numpy()) if np.count_nonzero(indices < 0) == lines else None
+
+
+def _tidied(data: bytes) -> bytes:
+    """Without comments, query ids, padding and empty lines. A line with no label gets NaN."""
+    lines = (line.strip() for line in re.sub(rb"#[^\r\n]*|qid:\S+", b"", data).splitlines())
+    return b"\n".join(b"nan " + line if b":" in line.split(None, 1)[0] else line for line in lines if line)
+
+
+def _syntax_error(data: bytes, path: str) -> InputError:
+    label, entry = re.compile(NUMBER, re.IGNORECASE), re.compile(rb"\d{1,18}:" + NUMBER, re.IGNORECASE)
+    words = ((label if at == 0 else entry, word) for line in data.splitlines() for at, word in enumerate(line.split()))
+    wrong = next((word for pattern, word in words if not pattern.fullmatch(word)), data).decode()[:80]
+    return InputError(f"{path} has {wrong!r} where LIBSVM has 'label index:value ...'. Correct it, or check --format.")

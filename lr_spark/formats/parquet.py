@@ -1,0 +1,52 @@
+"""Parquet, decoded by Arrow a few pages at a time."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lr_spark.features.source import BATCH_BYTES, Batches
+from lr_spark.formats.csv import bind_columns
+from lr_spark.formats.files import Split
+
+FEWEST_ROWS = 4096  # Python's cost is for each column of each batch
+
+
+def open_parquet(path: str) -> pq.ParquetFile:
+    return pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
+def schema_of(path: str) -> pa.Schema:
+    with open_parquet(path) as file:
+        # Spark's INT96 timestamps are instants, though the file does not say so.
+        instants = {file.schema.column(i).path for i, c in enumerate(file.schema) if c.physical_type == "INT96"}
+        fields = [f.with_type(pa.timestamp("us", "UTC")) if f.name in instants else f for f in file.schema_arrow]
+        return pa.schema(fields, file.schema_arrow.metadata)
+
+
+def _decoded_size(group: pq.RowGroupMetaData) -> int:
+    """Encoded sizes say little about memory, so count values."""
+    return 8 * sum(group.column(leaf).num_values for leaf in range(group.num_columns))
+
+
+def decoded_size(path: str) -> int:
+    metadata = pq.read_metadata(path)
+    return sum(_decoded_size(metadata.row_group(index)) for index in range(metadata.num_row_groups))
+
+
+def read_parquet(split: Split, columns: list[str], every: bool) -> Batches:
+    """The row groups whose middle lies in the split."""
+    with open_parquet(split.file.path) as file:
+        own = bind_columns(file.schema_arrow.names, columns, every, split.file.path)
+        metadata, before = file.metadata, 0
+        for index in range(metadata.num_row_groups):
+            group = metadata.row_group(index)
+            middle = (before + group.num_rows / 2) / max(1, metadata.num_rows) * split.file.size
+            before += group.num_rows
+            if group.num_rows and split.start <= middle < split.end:
+                size = _decoded_size(group)
+                batches = max(
+                    1, min(-(-size // BATCH_BYTES), group.num_rows // FEWEST_ROWS if len(own) > 500 else size)
+                )
+                for batch in file.iter_batches(-(-group.num_rows // batches), [index], own, use_threads=False):
+                    if batch.schema.names != columns:
+                        batch = pa.RecordBatch.from_arrays([batch.column(name) for name in own], columns)
+                    yield batch

@@ -1,0 +1,78 @@
+"""One way to read a split of any format that Arrow decodes."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+
+from lr_spark.errors import InputError, SourceChanged, first_line
+from lr_spark.features.source import Batches, regrouped
+from lr_spark.formats.csv import Csv, Layout
+from lr_spark.formats.files import File, Split
+from lr_spark.formats.libsvm import Libsvm
+from lr_spark.formats.parquet import read_parquet
+from lr_spark.formats.text import HEAD_BYTES, local_head, raw_pieces
+
+TextFormat = Csv | Libsvm
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(
+            f"Cannot read {path}: {first_line(error).rstrip('.')}. Check the file and --format; "
+            "on a cluster, a local path must be the same on every node."
+        ) from None
+
+
+@dataclass(frozen=True)
+class SplitReader:
+    text_format: TextFormat | None  # None for Parquet
+    every_column: bool = False
+
+    def read_local(self, splits: Iterable[Split], columns: list[str]) -> Batches:
+        return regrouped(batch for split in splits for batch in self._read_local(split, columns))
+
+    def _read_local(self, split: Split, columns: list[str]) -> Batches:
+        file = split.file
+        with reading(file.path):
+            if (now := os.stat(file.path)).st_size != file.size or abs(now.st_mtime - file.modified) > 1:
+                raise SourceChanged(f"{file.path} changed during the run. Run again once it is complete.")
+            if self.text_format is None:
+                own = [name for name in columns if name not in file.partition]
+                yield from _with_partition(read_parquet(split, own, self.every_column), file, columns)
+            else:
+                layout = self.layout(local_head(file), file) if split.start else None
+                yield from self.read_text(raw_pieces(split), split, columns, layout)
+
+    def layout(self, head: bytes, file: File) -> Layout | None:
+        return self.text_format.layout(head, file.path) if isinstance(self.text_format, Csv) else None
+
+    def read_text(self, pieces: Iterator[bytes], split: Split, columns: list[str], layout: Layout | None) -> Batches:
+        """A split that does not begin its file needs the file's layout."""
+        own = [name for name in columns if name not in split.file.partition]
+        if isinstance(self.text_format, Libsvm):
+            yield from _with_partition(self.text_format.read(pieces, split, own), split.file, columns)
+            return
+        assert self.text_format is not None
+        first = next(pieces, b"")
+        if layout := layout or self.layout(first[:HEAD_BYTES], split.file):
+            batches = self.text_format.read(chain([first], pieces), split, layout, own, self.every_column)
+            yield from _with_partition(batches, split.file, columns)
+
+
+def _with_partition(batches: Batches, file: File, columns: list[str]) -> Batches:
+    for batch in batches:
+        if batch.num_columns < len(columns):
+            values = {
+                key: pa.repeat(pa.scalar(value, pa.string()), len(batch)) for key, value in file.partition.items()
+            }
+            batch = pa.RecordBatch.from_arrays(
+                [values[c] if c in values else batch.column(c) for c in columns], columns
+            )
+        yield batch

@@ -1,0 +1,1 @@
+"""The fitted model: its file format, scoring and metrics."""

@@ -1,0 +1,172 @@
+"""Score or evaluate raw Arrow batches with a model, through the encoder that training used."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from scipy import special
+
+from lr_spark.core.block import Block
+from lr_spark.errors import InputError
+from lr_spark.features.chunks import Chunk, Chunker, RowSplit
+from lr_spark.features.columns import Column, Kind
+from lr_spark.features.kinds import ambiguity_error, head_censuses, shown_decimal_comma
+from lr_spark.features.names import Names, folded
+from lr_spark.features.profile import Profile
+from lr_spark.features.scalars import stray_error
+from lr_spark.features.shapes import Shape
+from lr_spark.features.source import Batches, Outline
+from lr_spark.model.explain import TERM, Explainer
+from lr_spark.model.fitted import FittedModel
+from lr_spark.model.metrics import Tally, tally_blocks
+from lr_spark.options import CellOptions
+
+
+class Counts(Counter[tuple[str, str]]):
+    """By what was counted, and the column it was in."""
+
+    def merge(self, other: "Counts") -> "Counts":
+        self.update(other)
+        return self
+
+    def of(self, what: str) -> dict[str, int]:
+        return {column: count for (kind, column), count in self.items() if kind == what and count}
+
+
+@dataclass
+class Evaluation:
+    tally: Tally
+    counts: Counts
+
+    def merge(self, other: "Evaluation") -> "Evaluation":
+        return Evaluation(self.tally.merge(other.tally), self.counts.merge(other.counts))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model bound to one input's columns."""
+
+    model: FittedModel
+    chunker: Chunker  # under the input's names
+
+    @staticmethod
+    def bind(model: FittedModel, outline: Outline, given: CellOptions) -> "Scorer":
+        names, encoding, remedy = Names(outline.schema.names), model.encoding, "The model needs it: add or rename it."
+        columns = tuple(Column(names.require(column.name, remedy), column.kind) for column in encoding.columns)
+        offset = names.require(model.roles["offset"], remedy) if "offset" in model.roles else None
+        stored = model.spelling
+        spelling = CellOptions(
+            decimal=given.decimal or stored.get("decimal"),
+            null_value=(*given.null_value, *stored.get("null_value", ())),
+            date_format=given.date_format or stored.get("date_format"),
+        )
+        if outline.head is not None and not given.decimal:
+            numbers = [column.name for column in columns if column.kind is Kind.NUMBER]
+            censuses = head_censuses(outline.head, numbers, spelling)
+            points = spelling.decimal and any(census.cells[Shape.POINT] for census in censuses.values())
+            spelling = replace(spelling, decimal=shown_decimal_comma(censuses) or ("." if points else spelling.decimal))
+        if outline.cells == "libsvm":
+            open_ended = tuple(
+                replace(column, kind=Kind.LIBSVM) if column.kind.is_vector else column for column in encoding.columns
+            )
+            model = replace(model, encoding=replace(encoding, columns=open_ended))
+        return Scorer(model, Chunker(columns, spelling, encoding.case_sensitive, encoding.hash_bits, offset=offset))
+
+    def with_labels(
+        self, outline: Outline, label: str | None, weight: str | None, split: RowSplit | None = None
+    ) -> "Scorer":
+        names, roles = Names(outline.schema.names), self.model.roles
+        label = names.require(label or roles["label"], "Name the label with --label.")
+        if weight:
+            weight = names.require(weight, "Correct --weight.")
+        elif "weight" in roles:
+            weight = names.find(roles["weight"])
+        return replace(self, chunker=replace(self.chunker, label=label, weight=weight, split=split))
+
+    def blocks(self, batches: Batches, counts: Counts) -> Iterator[Block]:
+        for batch in batches:
+            profile = Profile()
+            chunk = self.chunker.read(batch, profile)
+            counts.update({("rows", reason): rows for reason, rows in profile.counts.items()})
+            if chunk is not None:
+                yield self._block(chunk, profile, counts)
+
+    def _block(self, chunk: Chunk, profile: Profile, counts: Counts) -> Block:
+        encoding, spelling = self.model.encoding, self.chunker.spelling
+        for column in self.chunker.columns:
+            census = profile.censuses.get(column.name)
+            if census and (error := stray_error(column, census, spelling) or ambiguity_error(column, census, spelling)):
+                raise error
+        block = encoding.bind(encoding.columns, None, chunk)
+        counts.update({("missing", name): cells for name, cells in profile.missing.items()})
+        if chunk.codes.entries and not any(part.matrix is chunk.codes for part in block.parts):
+            for read, column in zip(self.chunker.columns, encoding.columns, strict=True):
+                if column.kind.has_levels:
+                    seen = profile.vocabularies[read.name].pieces[0].drop_null()
+                    unseen = encoding.places_of(column, seen["value"].combine_chunks()) < 0
+                    counts["unseen", read.name] += int(seen["rows"].to_numpy()[unseen].sum())
+        return block
+
+    def evaluate(self, batches: Batches) -> Evaluation:
+        counts = Counts()
+        return Evaluation(tally_blocks(self.model, self.blocks(batches, counts)), counts)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Input columns pass through; the prediction, the probability and any explanation follow them."""
+
+    scorer: Scorer
+    kept: tuple[str, ...]
+    explain: int = 0
+
+    def __post_init__(self) -> None:
+        if clash := [name for name in self.kept if folded(name) in self.added.names]:
+            raise InputError(
+                f"The input already has a column {clash[0]!r}, which scoring would add. "
+                "Rename it, or choose other columns with --keep."
+            )
+
+    @staticmethod
+    def bind(
+        model: FittedModel, outline: Outline, given: CellOptions, keep: tuple[str, ...], explain: int
+    ) -> "Predictor":
+        names = Names(outline.schema.names)
+        kept = dict.fromkeys(names.require(name, "Correct --keep.") for name in keep or names.names)
+        return Predictor(Scorer.bind(model, outline, given), tuple(kept), explain)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.kept, *self.scorer.chunker.names]))
+
+    @property
+    def added(self) -> pa.Schema:
+        model = self.scorer.model
+        probability = pa.float64() if model.binary else pa.list_(pa.float64())
+        fields = {"prediction": model.encoding.classes.values.type, "probability": probability}
+        return pa.schema(fields | ({"explanation": pa.list_(TERM)} if self.explain else {}))
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.scorer.model)
+
+    def predict(self, batches: Batches, counts: Counts) -> Batches:
+        model = self.scorer.model
+        for batch in batches:
+            for block in self.scorer.blocks(iter([batch]), counts):
+                margins = block.margins(model.coefficients)
+                predicted = model.predicted(margins)
+                if model.binary:
+                    probability = pa.array(special.expit(margins[0]))
+                else:
+                    offsets = np.arange(block.rows + 1, dtype=np.int32) * len(margins)
+                    probability = pa.ListArray.from_arrays(offsets, np.exp(model.log_probabilities(margins)).T.ravel())
+                added = [model.encoding.classes.values.take(predicted), probability]
+                if self.explain:
+                    added.append(self._explainer.largest(block, predicted, self.explain))
+                yield pa.RecordBatch.from_arrays(
+                    [*map(batch.column, self.kept), *added], [*self.kept, *self.added.names]
+                )

@@ -1,0 +1,1 @@
+"""The model for people and for other systems: the HTML report, SQL and ONNX."""

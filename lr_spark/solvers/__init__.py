@@ -1,0 +1,1 @@
+"""Gradient descent, L-BFGS and Newton. They see an objective, never rows."""

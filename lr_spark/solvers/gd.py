@@ -1,0 +1,82 @@
+"""Batch gradient descent with a proximal step for L1: self-tuning and accelerated, or the textbook update."""
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Objective, Passes, Point, Want
+from lr_spark.core.penalty import Penalty
+from lr_spark.solvers import stopping
+from lr_spark.solvers.budget import is_narrow
+from lr_spark.solvers.line_search import ROUNDING
+from lr_spark.solvers.solution import Gap, Settings, Solution, Stop
+
+
+class Examiner:
+    """Judges each iterate by its gradient, and pays for a Newton decrement only when that is likely to pass."""
+
+    def __init__(self, objective: Objective, settings: Settings) -> None:
+        self.objective, self.settings = objective, settings
+        self.diagonal = 0.25 + objective.penalty.l2  # the most that a standardised coordinate can have
+        self.understatement = 10.0
+
+    def gap(self, point: Point) -> Passes[Gap]:
+        objective, tol = self.objective, self.settings.tol
+        gap = stopping.first_order_gap(objective, point, self.diagonal)
+        gain = objective.penalty.proximal_gain(point.u, objective.gradient(point), self.diagonal)
+        guess = stopping.relative(objective, point, gain, "").size
+        narrow = is_narrow(objective.space)
+        if narrow and gap.size > tol >= guess * self.understatement:
+            exact = yield from objective.evaluate(point.u, Want(np.arange(len(point.u))))
+            gap = stopping.newton_decrement(objective, exact)
+            self.understatement = 1.5 * gap.size / max(guess, 1e-300)
+        shown = min(gap.size, guess * self.understatement) if narrow else gap.size
+        self.settings.observe(point.u, objective.value(point), shown)
+        return gap
+
+
+def accelerated(objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
+    """FISTA with backtracking and restarts. One pass gives the new iterate and the point beyond it."""
+    examiner, penalty, watch = Examiner(objective, settings), objective.penalty, stopping.may_escape(objective)
+    point = ahead = start if isinstance(start, Point) else (yield from objective.evaluate(start))
+    smoothness, momentum, iteration = 0.25, 1.0, 0
+    gap = yield from examiner.gap(point)
+    while gap.size > settings.tol:
+        if iteration >= settings.max_iter or smoothness > 1e30:
+            return Solution(point, Stop.STALLED if smoothness > 1e30 else Stop.MAX_ITER, gap, iteration)
+        curvature = smoothness + penalty.l2
+        u = penalty.proximal_step(ahead.u, objective.gradient(ahead), curvature)
+        step = u - ahead.u
+        running = 1.0 if (curvature * step) @ (u - point.u) < 0 else momentum  # restart when it runs uphill
+        following = (1 + np.sqrt(1 + 4 * running**2)) / 2
+        tested = stopping.escape_part(objective, u) if watch else None
+        beyond = u + (running - 1) / following * (u - point.u)
+        reached, further = yield from objective.evaluate_together([u, beyond], Want(direction=tested))
+        excess = reached.loss - ahead.loss - ahead.gradient @ step
+        if abs(excess) < 100 * ROUNDING * ahead.loss:
+            excess = (reached.gradient - ahead.gradient) @ step / 2  # gradients still have digits here
+        if not excess <= smoothness / 2 * (step @ step):
+            smoothness *= 2
+            continue
+        point, ahead, momentum, smoothness, iteration = reached, further, following, smoothness * 0.95, iteration + 1
+        if stopping.separates(point):
+            return Solution(point, Stop.SEPARATED, gap, iteration, tested)
+        gap = yield from examiner.gap(point)
+    return Solution(point, Stop.CONVERGED, gap, iteration)
+
+
+def textbook(rate: float, objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
+    """θ ← θ − rate·∇F in the data's own units."""
+    space, scaled, examiner = objective.space, objective.penalty, Examiner(objective, settings)
+    penalty = Penalty(scaled.l1 / space.unit, scaled.l2, scaled.lower * space.unit, scaled.upper * space.unit)
+    point = start if isinstance(start, Point) else (yield from objective.evaluate(start))
+    theta = space.flatten(space.to_model(point.u))
+    iteration = 0
+    while (gap := (yield from examiner.gap(point))).size > settings.tol:
+        if iteration >= settings.max_iter:
+            return Solution(point, Stop.MAX_ITER, gap, iteration)
+        theta = penalty.proximal_step(theta, space.model_gradient(objective.gradient(point)), 1 / rate)
+        reached = yield from objective.evaluate(space.from_model(space.expand(theta)))
+        if not objective.value(reached) < 1e100:
+            return Solution(point, Stop.DIVERGED, gap, iteration)
+        point, iteration = reached, iteration + 1
+    return Solution(point, Stop.CONVERGED, gap, iteration)

@@ -1,0 +1,149 @@
+"""Positive definite stand-ins for the Hessian of the smooth part, L2 term included."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import linalg
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Curvature
+
+# Relative to the diagonal: enough to factor exactly collinear columns, too little to hide nearly collinear ones.
+DAMPING = 1e-14
+TINY_CURVATURE = 1e-30
+
+
+class Hessian(Protocol):
+    def times(self, vector: Array) -> Array: ...
+
+    def solve(self, vector: Array) -> Array: ...
+
+    def within(self, chosen: Array) -> "Hessian":
+        """The rows and columns where `chosen` is true."""
+
+
+@dataclass(frozen=True)
+class HeadAndDiagonal:
+    """Dense among the `head` coordinates and diagonal elsewhere. Vectors may be the rows of a matrix."""
+
+    head: Array
+    dense: Array
+    diagonal: Array
+
+    @staticmethod
+    def of(curvature: Curvature, l2: Array) -> "HeadAndDiagonal":
+        dense = curvature.dense.copy()
+        own = dense.diagonal().clip(0)
+        floor = TINY_CURVATURE
+        if curvature.diagonal is not None and curvature.share < 1:
+            # A sample can miss a rare feature altogether; the exact diagonal does not.
+            own = np.maximum(own, curvature.diagonal[curvature.head] / 4)
+        np.fill_diagonal(dense, own + l2[curvature.head] + floor)
+        elsewhere = 0 if curvature.diagonal is None else curvature.diagonal
+        return HeadAndDiagonal(curvature.head, dense, elsewhere + l2 + floor)
+
+    @cached_property
+    def _factor(self) -> Any:
+        damping = DAMPING
+        while True:
+            damped = self.dense.copy()
+            damped.flat[:: len(damped) + 1] *= 1 + damping
+            try:
+                return linalg.cho_factor(damped.T, overwrite_a=True, check_finite=False)
+            except linalg.LinAlgError:
+                if damping > len(damped) * 1e6:
+                    raise
+                damping *= 10
+
+    def times(self, vector: Array) -> Array:
+        product = vector * self.diagonal
+        product[..., self.head] = vector[..., self.head] @ self.dense
+        return product
+
+    def solve(self, vector: Array) -> Array:
+        solution = vector / self.diagonal
+        if len(self.head):
+            solution[..., self.head] = linalg.cho_solve(self._factor, vector[..., self.head].T, check_finite=False).T
+        return solution
+
+    def within(self, chosen: Array) -> "HeadAndDiagonal":
+        if chosen.all():
+            return self
+        kept = np.flatnonzero(chosen[self.head])
+        head = np.searchsorted(np.flatnonzero(chosen), self.head[kept])
+        return HeadAndDiagonal(head, self.dense.take(kept, axis=0).take(kept, axis=1), self.diagonal[chosen])
+
+
+@dataclass(frozen=True)
+class Secant:
+    """A step and the change of gradient over it."""
+
+    step: Array
+    change: Array
+    curvature: float
+
+
+@dataclass(frozen=True)
+class Bfgs:
+    """`base` after a BFGS update with each secant."""
+
+    base: HeadAndDiagonal
+    secants: tuple[Secant, ...]
+
+    def solve(self, vector: Array) -> Array:
+        """The two-loop recursion."""
+        vector, shares = vector.copy(), []
+        for secant in reversed(self.secants):
+            shares.append(secant.step @ vector / secant.curvature)
+            vector = linalg.blas.daxpy(secant.change, vector, a=-shares[-1])
+        vector = self.base.solve(vector)
+        for secant, share in zip(self.secants, reversed(shares), strict=True):
+            vector = linalg.blas.daxpy(secant.step, vector, a=share - secant.change @ vector / secant.curvature)
+        return vector
+
+    def times(self, vector: Array) -> Array:
+        return self.within(np.ones(len(vector), bool)).times(vector)
+
+    def within(self, chosen: Array) -> "Hessian":
+        if not self.secants:
+            return self.base.within(chosen)
+        # Under L1 most coordinates never moved, and they add nothing to the products below.
+        involved = chosen.copy()
+        for secant in self.secants:
+            involved |= secant.step != 0
+        places = np.flatnonzero(involved)
+        steps = np.stack([secant.step[places] for secant in self.secants])
+        changes = np.stack([secant.change[places] for secant in self.secants])
+        bent = self.base.within(involved).times(steps)
+        inner = steps @ changes.T
+        lower = np.tril(inner, -1)
+        middle = np.block([[bent @ steps.T, lower], [lower.T, -np.diag(inner.diagonal())]])
+        factors = np.concatenate([bent, changes]).compress(chosen[places], axis=1)
+        return LowRank(self.base.within(chosen), factors, middle)
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """base − Wᵀ·M⁻¹·W: the compact form of BFGS, which stays compact when coordinates are held."""
+
+    base: HeadAndDiagonal
+    factors: Array
+    middle: Array
+
+    def times(self, vector: Array) -> Array:
+        return self.base.times(vector) - _solve_small(self.middle, self.factors @ vector) @ self.factors
+
+    def solve(self, vector: Array) -> Array:
+        solved = self.base.solve(self.factors)
+        shares = _solve_small(self.middle - solved @ self.factors.T, solved @ vector)
+        return self.base.solve(vector) + shares @ solved
+
+    def within(self, chosen: Array) -> "LowRank":
+        return LowRank(self.base.within(chosen), self.factors.compress(chosen, axis=1), self.middle)
+
+
+def _solve_small(matrix: Array, vector: Array) -> Array:
+    scale = 1 / np.sqrt(np.abs(matrix).max(axis=0) + 1e-300)  # secants shrink by orders of magnitude
+    return scale * np.linalg.lstsq(matrix * scale * scale[:, None], vector * scale, rcond=1e-14)[0]

@@ -1,0 +1,81 @@
+"""Minimise a quadratic model of the objective, with its L1 term and bounds. No pass over the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.penalty import Penalty
+from lr_spark.solvers.hessians import Hessian
+
+
+@dataclass(frozen=True)
+class Proposal:
+    target: Array
+    gain: float  # by the model
+    slope: float  # the first-order change over the whole step; negative
+
+
+def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, rounds: int = 200) -> Proposal:
+    """Minimise g·d + dᵀHd/2 + l1·|u + d| by Newton steps on the face that the kinks and bounds leave open."""
+    if penalty.smooth:
+        step = -hessian.solve(gradient)
+        slope = float(gradient @ step)
+        return Proposal(u + step, -slope / 2, slope)
+    working = ~penalty.held(u, penalty.steepest_slope(u, gradient))
+    target = u.copy()
+    if not working.any():
+        return Proposal(target, 0.0, 0.0)
+    target[working], gain = _minimise(u[working], gradient[working], hessian.within(working), penalty[working], rounds)
+    return Proposal(target, gain, float(gradient @ (target - u)) + penalty.l1_change(u, target))
+
+
+def _minimise(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, rounds: int) -> tuple[Array, float]:
+    total = 0.0
+    for _ in range(rounds):
+        slope = penalty.steepest_slope(u, gradient)
+        side = np.where(u != 0, np.sign(u), -np.sign(slope)) * (penalty.l1 > 0)
+        floor = np.where(side > 0, penalty.lower.clip(min=0), penalty.lower)
+        ceiling = np.where(side < 0, penalty.upper.clip(max=0), penalty.upper)
+        direction = _face_direction(u, slope, hessian, ~penalty.held(u, slope), floor, ceiling)
+        gain, moved, bent = _best_move(u, slope, direction, hessian, floor, ceiling)
+        if not gain > 0:
+            break
+        u, gradient, total = moved, gradient + bent, total + gain
+        if gain < 1e-6 * total:
+            break
+    return u, total
+
+
+def _face_direction(u: Array, slope: Array, hessian: Hessian, free: Array, floor: Array, ceiling: Array) -> Array:
+    """Newton's direction, solved again without the coordinates that it would push through their wall."""
+    direction = np.zeros(len(u))
+    for _ in range(4):
+        if not free.any():
+            break
+        direction[free] = -hessian.within(free).solve(slope[free])
+        blocked = ((u <= floor) & (direction < 0)) | ((u >= ceiling) & (direction > 0))
+        direction[blocked] = 0
+        if np.count_nonzero(blocked) <= np.count_nonzero(free) // 1000:
+            break
+        free = free & ~blocked
+    return direction
+
+
+def _best_move(
+    u: Array, slope: Array, direction: Array, hessian: Hessian, floor: Array, ceiling: Array
+) -> tuple[float, Array, Array]:
+    """Try long steps clipped to the face, which settle many coordinates at once, and the step to the first wall."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        reach = np.where(direction != 0, (np.where(direction < 0, floor, ceiling) - u) / direction, np.inf)
+    first_wall = min(float(reach.min()) * (1 + 1e-15), 1.0)
+    best = (0.0, u, direction)
+    for length in [*(length for length in 0.5 ** np.arange(12) if length > first_wall), first_wall]:
+        moved = np.clip(u + length * direction, floor, ceiling)
+        bent = hessian.times(moved - u)
+        gain = -float((slope + bent / 2) @ (moved - u))
+        if gain > best[0]:
+            best = (gain, moved, bent)
+        elif best[0] > 0:
+            break
+    return best

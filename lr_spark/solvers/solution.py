@@ -1,0 +1,51 @@
+"""What a solver is told, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Point
+
+
+class Stop(StrEnum):
+    CONVERGED = "converged"
+    MAX_ITER = "max_iter"
+    SEPARATED = "separated"
+    STALLED = "stalled"
+    DIVERGED = "diverged"
+
+    @property
+    def advice(self) -> str:
+        return {
+            Stop.CONVERGED: "",
+            Stop.MAX_ITER: "it ran out of iterations. Raise --max-iter, or use --solver auto",
+            Stop.SEPARATED: "a hyperplane separates the classes, wholly or in part, so no optimum exists. Add a "
+            "penalty (--c 1), or leave out the column that gives the label away",
+            Stop.STALLED: "rounding keeps the objective from falling further. Raise --tol, or add a penalty",
+            Stop.DIVERGED: "the steps diverge. Lower --learning-rate, or leave it out",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A measure of how far the objective lies above its minimum, relative to it."""
+
+    size: float
+    method: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    max_iter: int
+    observe: Callable[[Array, float, float], None] = lambda u, objective, gap: None  # after each iteration
+
+
+@dataclass(frozen=True)
+class Solution:
+    point: Point
+    stop: Stop
+    gap: Gap
+    iterations: int
+    escape: Array | None = None  # under separation, a direction in which the loss falls for ever

@@ -1,0 +1,47 @@
+"""Turn Spark's exceptions into a line, where the input or the set-up caused them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException
+
+from lr_spark import errors
+
+BAD_INPUT = re.compile(
+    r"FAILED_READ_FILE|MALFORMED_|CAST_INVALID|CANNOT_READ_FILE|CANNOT_MERGE|DATA_SOURCE_NOT_FOUND|not a Parquet file"
+    r"|Malformed|FileNotFoundException|UnsupportedFileSystem|ClassNotFoundException|AccessControl|AccessDenied"
+    r"|UnknownHost|NotInMountpoint|Failed to find (the )?data source|Could not read footer|PARQUET_TYPE_ILLEGAL"
+)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (Py4JJavaError, PySparkException) as error:
+        if (plain := _translated(error)) is None:
+            raise
+        raise plain from None
+
+
+def _translated(error: Exception) -> Exception | None:
+    text = str(error)
+    if ours := re.search(r"lr_spark\.errors\.(\w+)(?:: (.*))?", text):
+        return getattr(errors, ours[1])(ours[2] or "")
+    if absent := re.search(r"No module named '(lr_spark|numpy|scipy|pyarrow|pandas)", text):
+        return errors.InputError(
+            f"The executors' Python has no {absent[1]}. Install it there, or ship what scripts/package builds "
+            "with --py-files or --archives."
+        )
+    if "No space left on device" in text:
+        return errors.LrSparkError("A disk that Spark writes to is full. Free some space, or enlarge spark.local.dir.")
+    if isinstance(error, AnalysisException | IllegalArgumentException):
+        cause = errors.first_line(error)
+    elif found := BAD_INPUT.search(text):
+        cause = text[found.start() :].splitlines()[0].replace("]", ":", 1)[:400]
+    else:
+        return None
+    cause = cause.partition("SQLSTATE")[0].strip(" .;")
+    return errors.InputError(f"Spark cannot use the path or table: {cause}. Check it, --format and --where.")

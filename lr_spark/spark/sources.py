@@ -1,0 +1,151 @@
+"""Sources on the cluster: files that the executors decode themselves, and any DataFrame through mapInArrow."""
+
+import pickle
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD, SparkContext, TaskContext
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import DoubleType, StructField
+
+from lr_spark.core.shards import M, Shards
+from lr_spark.features.chunks import Chunker
+from lr_spark.features.profile import Profile
+from lr_spark.features.source import Batches, Outline, regrouped
+from lr_spark.formats.files import Split
+from lr_spark.formats.reader import SplitReader
+from lr_spark.spark import tasks
+from lr_spark.spark.shards import StagedShards, Staging, gather, parcel_of
+
+SHARD_BYTES = 2**30
+SUMMARY_BYTES = 2**24  # a generous guess at one shard's vocabularies or metrics
+PerShard = Callable[[int, Batches], Any]
+
+
+def shard_count(context: SparkContext, size: int, given: int | None) -> int:
+    """Each task costs tens of milliseconds in every pass, so there are as few as keep all cores busy."""
+    cores = context.defaultParallelism
+    return given or cores * max(1, -(-size // (SHARD_BYTES * cores)))
+
+
+def ignoring_shard(function: Callable[[Batches], M], shard: int, batches: Batches) -> M:
+    return function(batches)
+
+
+class ClusterSource(ABC):
+    def __init__(self, context: SparkContext, outline: Outline) -> None:
+        self.context, self.outline = context, outline
+        self.staging: Staging | None = None
+
+    @abstractmethod
+    def rdd(self, columns: list[str], function: PerShard) -> RDD:
+        """One item a partition: the function of its number and its batches."""
+
+    def reduce(self, columns: list[str], function: Callable[[Batches], M]) -> M:
+        return self.reduce_numbered(columns, partial(ignoring_shard, function))
+
+    def reduce_numbered(self, columns: list[str], function: Callable[[int, Batches], M]) -> M:
+        with parcel_of(self.context, function) as parcel:
+            results = self.rdd(columns, partial(tasks.run_on_batches, parcel))
+            return gather(results, results.getNumPartitions(), SUMMARY_BYTES // 4).result()
+
+    def stage(self, chunker: Chunker) -> tuple[Shards, Profile]:
+        self.close()
+        self.staging = Staging(lambda run: self.rdd(chunker.names, partial(tasks.stage_shard, run, chunker)))
+        size = SUMMARY_BYTES if any(column.kind.has_levels for column in chunker.columns) else 2**17
+        return StagedShards(self.staging), self.staging.reduce(tasks.load_profile, next, size)
+
+    def close(self) -> None:
+        if self.staging is not None:
+            self.staging.close()
+            self.staging = None
+
+
+class FileSource(ClusterSource):
+    def __init__(self, context: SparkContext, outline: Outline, reader: SplitReader, shards: list[list[Split]]) -> None:
+        super().__init__(context, outline)
+        self.reader, self.shards = reader, shards
+
+    def rdd(self, columns: list[str], function: PerShard) -> RDD:
+        numbered = self.context.parallelize(list(enumerate(self.shards)), len(self.shards))
+        return numbered.mapPartitions(partial(_read_splits, self.reader, columns, function))
+
+
+def _read_splits(
+    reader: SplitReader, columns: list[str], function: PerShard, shards: Iterable[tuple[int, list[Split]]]
+) -> Iterator[Any]:
+    return (function(shard, reader.read_local(splits, columns)) for shard, splits in shards)
+
+
+class FrameSource(ClusterSource):
+    def __init__(self, frame: DataFrame, partitions: int | None = None, outline: Outline | None = None) -> None:
+        schema = pa.schema([(field.name, _arrow_type(field)) for field in frame.schema])
+        super().__init__(frame.sparkSession.sparkContext, outline or Outline(schema))
+        self.frame, self.partitions = frame, partitions
+
+    def selected(self, columns: list[str]) -> DataFrame:
+        """By position, so that no name needs quoting."""
+        position = {name: index for index, name in enumerate(self.frame.columns)}
+        numbered = self.frame.toDF(*(f"c{index}" for index in range(len(self.frame.columns))))
+        return numbered.selectExpr(*(f"c{position[name]}" for name in columns))
+
+    def encoded(self, columns: list[str]) -> tuple[DataFrame, Callable[[Batches], Batches]]:
+        """What Spark sends, and how to turn that into batches of the columns."""
+        types = {field.name: field.dataType for field in self.frame.schema}
+        packed = [name for name in columns if isinstance(types[name], DoubleType)]
+        if len(packed) < 8:
+            return self.selected(columns), partial(renamed, columns)
+        # The JVM converts one array of doubles to Arrow a third faster than as many columns.
+        others = [name for name in columns if not isinstance(types[name], DoubleType)]
+        frame = self.selected(others + packed)
+        array = functions.expr(f"array({', '.join(frame.columns[len(others) :])})")
+        return frame.select(*frame.columns[: len(others)], array), partial(_unpacked, others, packed)
+
+    def rdd(self, columns: list[str], function: PerShard) -> RDD:
+        frame, decode = self.encoded(columns)
+        count = shard_count(self.context, _estimated_size(self.frame), self.partitions)
+        results = frame.coalesce(count).mapInArrow(partial(_run_on_arrow, decode, function), "result binary")
+        rdd = results.rdd.map(lambda row: pickle.loads(row[0]))
+        if rdd.getNumPartitions():
+            return rdd
+        return self.context.parallelize([0], 1).map(lambda shard: function(shard, iter(())))
+
+
+def _arrow_type(field: StructField) -> pa.DataType:
+    try:
+        return to_arrow_type(field.dataType)
+    except TypeError:
+        return pa.binary()  # no model can use it, and the error comes if one tries
+
+
+def _estimated_size(frame: DataFrame) -> int:
+    """Spark says 2^63 when it does not know. Coalescing to too many leaves the partitions as they are."""
+    size = frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()
+    return min(int(str(size)), 2**50)
+
+
+def renamed(columns: list[str], batches: Batches) -> Batches:
+    return regrouped(pa.RecordBatch.from_arrays(batch.columns, columns) for batch in batches)
+
+
+def _unpacked(others: list[str], packed: list[str], batches: Batches) -> Batches:
+    for batch in regrouped(batches):
+        rows = batch.columns[-1].flatten().to_numpy(zero_copy_only=False).reshape(len(batch), len(packed))
+        columns = np.empty(rows.shape[::-1])
+        for start in range(0, len(rows), 256):  # a transposition in pieces stays in the cache
+            columns[:, start : start + 256] = rows[start : start + 256].T
+        yield pa.RecordBatch.from_arrays([*batch.columns[:-1], *map(pa.array, columns)], others + packed)
+
+
+def _run_on_arrow(decode: Callable[[Batches], Batches], function: PerShard, batches: Batches) -> Batches:
+    context = TaskContext.get()
+    assert context is not None
+    result = function(context.partitionId(), decode(batches))
+    deque(batches, maxlen=0)  # a worker that leaves input unread is killed
+    yield pa.RecordBatch.from_arrays([pa.array([pickle.dumps(result)])], ["result"])

@@ -1,0 +1,165 @@
+"""What runs on executors. A fault in the input comes back as a value, so Spark neither retries nor logs it."""
+
+import errno
+import os
+import pickle
+import shutil
+import tempfile
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from lr_spark.errors import LrSparkError, SplitInsideQuotes
+from lr_spark.features.chunks import Chunker
+from lr_spark.features.profile import Profile
+from lr_spark.features.source import Batches, read_chunks
+from lr_spark.spark import spill
+
+
+@dataclass
+class Outcome:
+    value: Any = None
+    error: LrSparkError | None = None
+    missed: list[int] = field(default_factory=list)  # shards whose files were not on the executor that got the task
+    checksums: dict[int, int] = field(default_factory=dict)
+
+    def merge(self, other: "Outcome") -> "Outcome":
+        # A cut inside quotes makes the next split look faulty, so it is the error to believe.
+        error = other.error if isinstance(other.error, SplitInsideQuotes) else self.error or other.error
+        values = [value for value in (self.value, other.value) if value is not None and error is None]
+        merged = attempt(lambda: values[0].merge(values[1])) if len(values) > 1 else Outcome(*values, error=error)
+        return Outcome(merged.value, merged.error, self.missed + other.missed, self.checksums | other.checksums)
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+def attempt(action: Callable[[], Any]) -> Outcome:
+    try:
+        return Outcome(action())
+    except LrSparkError as error:
+        return Outcome(error=error)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        message = "An executor's disk is full. Give spark.local.dir 8 bytes for each value, or add executors."
+        return Outcome(error=LrSparkError(message))
+
+
+def scratch_roots() -> list[str]:
+    """The executor's own folders, which Spark deletes when the executor ends."""
+    return os.environ.get("SPARK_LOCAL_DIRS", tempfile.gettempdir()).split(",")
+
+
+def _folder(run: str, shard: int, name: object) -> str:
+    roots = scratch_roots()
+    return os.path.join(roots[shard % len(roots)], f"lr_spark-{run}", f"{shard}-{name}")
+
+
+@dataclass(frozen=True)
+class Handle:
+    """All that Spark caches of a shard. The checksum is part of the folder's name, so other rows are never mixed in."""
+
+    run: str
+    shard: int
+    chunks: int = 0
+    checksum: int = 0
+    error: LrSparkError | None = None
+
+    def path(self, name: object) -> str:
+        return os.path.join(_folder(self.run, self.shard, self.checksum), str(name))
+
+
+def stage_shard(run: str, chunker: Chunker, shard: int, batches: Batches) -> Handle:
+    folder = _folder(run, shard, uuid.uuid4().hex)
+
+    def write() -> Handle:
+        os.makedirs(folder)
+        profile, sums = Profile(), []
+        for index, chunk in enumerate(read_chunks(chunker, batches, profile)):
+            sums.append((spill.write(chunk, os.path.join(folder, str(index))), chunk.label_values))
+        spill.write(profile, os.path.join(folder, "profile"))
+        handle = Handle(run, shard, len(sums), zlib.crc32(repr(sums).encode()))
+        shutil.rmtree(handle.path(""), ignore_errors=True)
+        os.rename(folder, handle.path(""))
+        return handle
+
+    try:
+        outcome = attempt(write)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    return outcome.value or Handle(run, shard, error=outcome.error)
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickled function: inside the task if it is small, else in a broadcast that is opened only when needed."""
+
+    content: Any
+
+    def open(self) -> Any:
+        return pickle.loads(self.content if isinstance(self.content, bytes) else self.content.value)
+
+
+def load_profile(handle: Handle) -> Iterator[Profile]:
+    yield spill.read(handle.path("profile"))
+
+
+def load_chunks(handle: Handle) -> Iterator[Any]:
+    return (spill.read(handle.path(index)) for index in range(handle.chunks))
+
+
+def load_mapped(layer: str, parcel: Parcel, handle: Handle) -> Iterator[Any]:
+    """Each chunk's image under the parcel's function, computed when first asked for."""
+    function = None
+    for index, chunk in enumerate(load_chunks(handle)):
+        path = handle.path(f"{index}.{layer}")
+        if os.path.exists(path):
+            yield spill.read(path, chunk.matrices)
+        else:
+            function = function or parcel.open()
+            spill.write(image := function(chunk), path, chunk.matrices)
+            yield image
+
+
+def run_on_handles(
+    load: Callable[[Handle], Iterator[Any]], parcel: Parcel, checksums: dict[int, int], handles: Iterable[Handle]
+) -> Iterator[tuple[int, bytes]]:
+    for handle in handles:
+        outcome = Outcome(error=handle.error, missed=[handle.shard])
+        if handle.error is None and checksums.get(handle.shard, handle.checksum) == handle.checksum:
+            try:
+                outcome = attempt(lambda: parcel.open()(load(handle)))  # noqa: B023
+                outcome.checksums = {handle.shard: handle.checksum}
+            except FileNotFoundError:
+                pass
+        yield handle.shard, pickle.dumps(outcome, 5)
+
+
+def run_on_batches(parcel: Parcel, shard: int, batches: Batches) -> tuple[int, bytes]:
+    return shard, pickle.dumps(attempt(lambda: parcel.open()(shard, batches)), 5)
+
+
+def merged(pickled: list[tuple[int, bytes]]) -> Outcome:
+    """In the order of the shards, so that sums do not depend on which task finished first."""
+    pickled.sort(key=lambda item: -item[0])
+    total = Outcome()
+    while pickled:
+        total = total.merge(pickle.loads(pickled.pop()[1]))
+    return total
+
+
+def merge_group(keyed: Iterable[tuple[int, tuple[int, bytes]]]) -> Iterator[tuple[int, bytes]]:
+    if group := list(keyed):
+        yield group[0][0], pickle.dumps(merged([item for _, item in group]), 5)
+
+
+def delete_run(run: str, _: Iterable[object]) -> Iterator[None]:
+    list(_)
+    for root in scratch_roots():
+        shutil.rmtree(os.path.join(root, f"lr_spark-{run}"), ignore_errors=True)
+    yield None

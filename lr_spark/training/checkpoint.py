@@ -1,0 +1,62 @@
+"""The latest iterate of each fit, saved now and then so that a killed run can go on."""
+
+import hashlib
+import io
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.progress import log
+from lr_spark.training.problem import Problem
+
+MOST_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class Vault:
+    """Where a checkpoint is kept, and how often it is written."""
+
+    read: Callable[[], bytes | None]
+    write: Callable[[bytes], None]
+    seconds: float
+
+
+class Checkpoint:
+    def __init__(self, vault: Vault | None, problem: Problem) -> None:
+        self.vault, self.written = vault, time.monotonic()
+        self.key = _key(problem) if vault else ""
+        self.states: dict[str, tuple[Array, int]] = {}
+        self.restored: dict[str, tuple[Array, int]] = {}
+        if vault and (data := vault.read()):
+            with np.load(io.BytesIO(data)) as saved:
+                if saved["key"] == self.key:
+                    self.restored = {name: (saved[name][1:], int(saved[name][0])) for name in saved if name != "key"}
+            log.info("Resuming from the checkpoint" if self.restored else "The checkpoint is of other data or options")
+
+    def note(self, name: str, u: Array, iteration: int) -> None:
+        if self.vault is None:
+            return
+        self.states.pop(name, None)
+        self.states[name] = (u, iteration)
+        while len(self.states) > 1 and len(self.states) * u.nbytes > MOST_BYTES:
+            del self.states[next(iter(self.states))]
+        if time.monotonic() - self.written >= self.vault.seconds:
+            sink, states = io.BytesIO(), self.restored | self.states
+            arrays = {name: np.append(done, iterate) for name, (iterate, done) in states.items()}
+            np.savez(sink, key=self.key, **arrays)  # type: ignore[arg-type]
+            self.vault.write(sink.getvalue())
+            self.written = time.monotonic()
+
+
+def _key(problem: Problem) -> str:
+    """Of the options and the data. Single precision forgives the rounding of another partitioning."""
+    data, free = problem.data, problem.space.free
+    ignored = {"overwrite", "checkpoint_seconds", "master", "partitions"}
+    options = {name: value for name, value in vars(problem.options).items() if name not in ignored}
+    digest = hashlib.sha256(repr((options, sorted(data.profile.labels.items()), free.shape)).encode())
+    for array in (free, np.float32(data.moments.mean + data.plan.anchor[:-1]), np.float32(data.moments.variance)):
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,155 @@
+"""Fit a model to prepared data."""
+
+import time
+import uuid
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Objective
+from lr_spark.errors import InputError, RejectedModel
+from lr_spark.model.fitted import FittedModel
+from lr_spark.model.metrics import Tally
+from lr_spark.options import FitOptions
+from lr_spark.solvers import stopping
+from lr_spark.solvers.budget import is_narrow
+from lr_spark.solvers.lockstep import Sweeper
+from lr_spark.solvers.solution import Solution, Stop
+from lr_spark.training import inference
+from lr_spark.training.addressing import carried_over
+from lr_spark.training.checkpoint import Checkpoint, Vault
+from lr_spark.training.prepare import dropped_rows
+from lr_spark.training.problem import Problem
+from lr_spark.training.runner import Runner
+from lr_spark.training.separation import one_sided_direction
+from lr_spark.training.tuning import tune
+
+LARGEST_EFFECTS = 20
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, and what the run knows beyond what the model's file holds."""
+
+    model: FittedModel
+    details: dict[str, Any]
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+    tally: Tally | None = None
+
+    @property
+    def complaint(self) -> str | None:
+        summary = self.model.summary
+        if summary["converged"]:
+            return None
+        suspect = f" (look at {summary['separated_by']})" if "separated_by" in summary else ""
+        return f"The fit did not converge: {Stop(summary['stop_reason']).advice}{suspect}."
+
+    def require_converged(self) -> None:
+        if self.complaint:
+            raise RejectedModel(f"{self.complaint} --allow-unconverged keeps the model as it is.")
+
+
+def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | None = None) -> Fit:
+    began, options, data = time.monotonic(), problem.options, problem.data
+    _check_classes(problem)
+    sweeper, tol = Sweeper(data.blocks), options.tol
+    if options.inference and inference.is_valid(problem):
+        problem = inference.without_aliased(problem, sweeper)
+        tol = inference.tolerance(problem)
+    runner = Runner(problem, sweeper, Checkpoint(vault, problem), tol)
+    reg_param, l1_ratio, tables = problem.reg_param, options.l1_ratio[0], {}
+    starts: list[Array] | list[None] = [None] * len(problem.tasks)
+    if options.cv:
+        tuned = tune(runner)
+        reg_param, l1_ratio, starts = tuned.reg_param, tuned.l1_ratio, tuned.starts
+        tables = {"cv": tuned.curve, "path": tuned.path}
+    elif earlier is not None:
+        carried = carried_over(earlier, data.plan.encoding, problem.row_classes)
+        starts = [problem.start_from(rows) for rows in np.split(carried, len(problem.tasks))]
+    objectives = [problem.objective(task, reg_param, l1_ratio) for task in problem.tasks]
+    fits = [runner.first_fit(f"final {o.task.positive}", o, start) for o, start in zip(objectives, starts, strict=True)]
+    solutions = [_examined(*each, sweeper) for each in zip(objectives, sweeper.run(fits), strict=True)]
+    coefficients = problem.coefficients([solution.point.u for solution in solutions])
+    summary = {
+        "run_id": uuid.uuid4().hex,
+        **_verdict(problem, objectives, solutions),
+        "solver": runner.solver.name,
+        "passes": sweeper.passes,
+        "rows": data.moments.rows,
+        "features": data.plan.encoding.width,
+        "nonzero": int(np.count_nonzero(coefficients[:, :-1])),
+        "reg_param": reg_param,
+        "l1_ratio": l1_ratio,
+    }
+    statistics: dict[str, Array] = {}
+    if options.inference:
+        statistics, summary["inference"] = inference.infer(problem, sweeper, solutions[0].point, summary["converged"])
+    summary["largest_effects"] = _largest_effects(problem, coefficients, statistics)
+    summary["fit_seconds"] = round(time.monotonic() - began, 3)
+    # Paths and reader options are left out: they may hold credentials.
+    summary["options"] = {f.name: getattr(options, f.name) for f in fields(FitOptions) if f.name != "warm_start"}
+    roles = {role: name for role, name in data.roles.items() if role != "group"}
+    threshold = 0.5 if options.threshold is None or options.tunes_threshold else float(options.threshold)
+    spelling = vars(data.chunker.spelling)
+    model = FittedModel(
+        data.plan.encoding, coefficients, problem.one_vs_rest, threshold, roles, spelling, summary, statistics
+    )
+    details = {
+        "label_counts": dict(data.profile.labels),
+        "rows_left_out": dropped_rows(data.profile),
+        "missing": dict(+data.profile.missing),
+        "columns": data.plan.treatments,
+        "history": runner.history,
+    }
+    return Fit(model, details, tables)
+
+
+def _check_classes(problem: Problem) -> None:
+    for option in ("offset", "threshold"):
+        if getattr(problem.options, option) is not None and len(problem.class_totals) > 2:
+            raise InputError(f"--{option} needs two classes, but the label has {len(problem.class_totals)}. Drop it.")
+
+
+def _examined(objective: Objective, solution: Solution, sweeper: Sweeper) -> Solution:
+    if is_narrow(objective.space) or not stopping.may_escape(objective) or solution.stop is Stop.SEPARATED:
+        return solution
+    escape = one_sided_direction(objective, sweeper, solution.point.u)
+    return solution if escape is None else replace(solution, stop=Stop.SEPARATED, escape=escape)
+
+
+def _verdict(problem: Problem, objectives: list[Objective], solutions: list[Solution]) -> dict[str, Any]:
+    worst = max(solutions, key=lambda solution: (solution.stop is not Stop.CONVERGED, solution.gap.size))
+    verdict = {
+        "converged": worst.stop is Stop.CONVERGED,
+        "stop_reason": str(worst.stop),
+        "gap": worst.gap.size,
+        "gap_measure": worst.gap.method,
+        "objective": sum(o.value(s.point) for o, s in zip(objectives, solutions, strict=True)),
+        "iterations": max(solution.iterations for solution in solutions),
+    }
+    if worst.escape is not None:
+        leading = problem.space.feature[np.argmax((1e-300 + np.abs(worst.escape)) * ~problem.space.is_intercept)]
+        verdict["separated_by"] = problem.data.plan.encoding.feature_name(leading)
+    return verdict
+
+
+def _largest_effects(problem: Problem, coefficients: Array, statistics: dict[str, Array]) -> list[dict[str, Any]]:
+    """An effect is the change in log-odds for one standard deviation, which makes features comparable."""
+    deviation = problem.data.moments.standard_deviation
+    effects = coefficients[:, :-1] * deviation
+    sizes = np.abs(effects).ravel()
+    count = min(LARGEST_EFFECTS, int(np.count_nonzero(sizes)))
+    places = np.argpartition(-sizes, count - 1)[:count] if count else []
+    largest = []
+    for row, feature in (divmod(place, effects.shape[1]) for place in sorted(places, key=lambda place: -sizes[place])):
+        entry = {"feature": problem.data.plan.encoding.feature_name(feature), "class": problem.row_classes[row]}
+        entry |= {"coefficient": coefficients[row, feature].item(), "effect": effects[row, feature].item()}
+        if statistics and np.isfinite(statistics["std_error"][row, feature]):
+            entry |= {
+                end: (statistics[f"ci_{end}"][row, feature] * deviation[feature]).item() for end in ("low", "high")
+            }
+        largest.append(entry)
+    return largest

@@ -1,0 +1,113 @@
+"""R's coefficient table: standard errors, tests and intervals, from the exact Hessian at the optimum."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Objective, Point, Want
+from lr_spark.core.sweep import Task
+from lr_spark.errors import InputError
+from lr_spark.progress import log
+from lr_spark.solvers.budget import DENSE_LIMIT, MOST_CLASSES, is_narrow
+from lr_spark.solvers.lockstep import Sweeper
+from lr_spark.solvers.newton import newton
+from lr_spark.solvers.solution import Settings
+from lr_spark.training.problem import Problem
+
+ALIASED_BELOW = 1e-12  # the share of a column's variance that earlier columns leave unexplained
+COLUMNS = ("std_error", "z_value", "p_value", "ci_low", "ci_high")
+
+
+def is_valid(problem: Problem) -> bool:
+    """A penalty or a bound biases the estimates, so that the usual errors and tests no longer hold."""
+    return problem.reg_param == 0 and not problem.bounded.any()
+
+
+def tolerance(problem: Problem) -> float:
+    """W·gᵀH⁻¹g bounds the squared error of every coefficient in standard errors; keep it under (1%)²."""
+    return min(
+        problem.options.tol, 0.25e-4 / (max(problem.weight, problem.space.rows) * np.log(len(problem.class_totals)))
+    )
+
+
+def without_aliased(problem: Problem, sweeper: Sweeper) -> Problem:
+    """Hold at 0 each feature that earlier ones determine."""
+    if not is_narrow(problem.space):
+        raise InputError(
+            f"--inference handles {DENSE_LIMIT:,} coefficients and {MOST_CLASSES} classes; this model has "
+            f"{problem.space.size:,} coefficients. Use --features or --min-count to make it smaller."
+        )
+    space = replace(problem.space, free=problem.space.free[-1:])
+    if not space.size:
+        return problem
+    objective = Objective(space, Task(0), problem.objective(Task(0), 0, 0).penalty)
+    (point,) = sweeper.run([objective.evaluate(np.zeros(space.size), Want(np.arange(space.size)))])
+    assert point.curvature is not None
+    gram, factor, aliased = point.curvature.dense, np.zeros((space.size, space.size)), []
+    for j in range(space.size):
+        rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
+        if rest[0] > ALIASED_BELOW * gram[j, j]:
+            factor[j:, j] = rest / np.sqrt(rest[0])
+        elif not space.is_intercept[j]:
+            aliased.append(int(space.feature[j]))
+    return replace(problem, aliased=tuple(aliased))
+
+
+def infer(problem: Problem, sweeper: Sweeper, point: Point, converged: bool) -> tuple[dict[str, Array], dict[str, Any]]:
+    """Columns for the coefficient table, and figures for the whole model."""
+    space, coefficients = problem.space, problem.coefficients([point.u])
+    deviance, null_deviance = 2 * problem.weight * point.loss, 2 * problem.weight * _null_loss(problem, sweeper)
+    overall: dict[str, Any] = {"deviance": deviance, "null_deviance": null_deviance}
+    errors = np.full(coefficients.shape, np.nan)
+    if is_valid(problem) and converged:
+        errors[space.free] = _standard_errors(problem, sweeper, point.u)
+        degrees, statistic = int(np.count_nonzero(~space.is_intercept)), max(0.0, null_deviance - deviance)
+        fixed = set(np.flatnonzero(~space.free[-1, :-1]).tolist()) - set(problem.references)
+        overall |= {
+            "aic": deviance + 2 * space.size,
+            "bic": deviance + np.log(problem.weight) * space.size,
+            "lr_statistic": statistic,
+            "lr_df": degrees,
+            # The test trusts the likelihood, which robust errors are chosen not to do.
+            "lr_p_value": None if problem.options.robust else float(special.chdtrc(degrees, statistic)),
+            "errors": "robust" if problem.options.robust else "model-based",
+            "aliased": [problem.data.plan.encoding.feature_name(feature) for feature in sorted(fixed)[:1000]],
+        }
+        if fixed:
+            log.info("Aliased, so left at 0: %s", ", ".join(overall["aliased"][:30]))
+    else:
+        log.warning("No standard errors or p-values: they hold only for a converged fit with no penalty or bound")
+    z, reach = coefficients / errors, special.ndtri(0.975) * errors
+    values = (errors, z, 2 * special.ndtr(-np.abs(z)), coefficients - reach, coefficients + reach)
+    columns = dict(zip(COLUMNS, values, strict=True))
+    with np.errstate(over="ignore"):
+        odds = {"odds_ratio": coefficients, "odds_ratio_low": columns["ci_low"], "odds_ratio_high": columns["ci_high"]}
+        return columns | {name: np.exp(matrix) for name, matrix in odds.items()}, overall
+
+
+def _standard_errors(problem: Problem, sweeper: Sweeper, u: Array) -> Array:
+    space, objective = problem.space, problem.objective(problem.tasks[0], 0, 0)
+    wants = [Want(np.arange(len(u)), scores=scores) for scores in (False, True)[: 1 + problem.options.robust]]
+    matrices = [p.curvature.dense for p in sweeper.run([objective.evaluate(u, want) for want in wants]) if p.curvature]
+    # Row i is coefficient i as a linear function of the coordinates.
+    jacobian = np.diag(space.unit)
+    classes = np.nonzero(space.free)[0]
+    for row in np.flatnonzero(space.is_intercept):
+        jacobian[row] -= (classes == classes[row]) * (space.centre + space.anchor)[space.feature] * space.unit
+    solved = linalg.lu_solve(linalg.lu_factor(matrices[0]), jacobian.T)
+    other = matrices[1] @ solved if problem.options.robust else jacobian.T
+    return np.sqrt((solved * other).sum(axis=0) / problem.weight)
+
+
+def _null_loss(problem: Problem, sweeper: Sweeper) -> float:
+    task = problem.tasks[0]
+    if not (problem.options.offset or problem.options.no_intercept):
+        return float(-problem.shares(task) @ np.log(problem.shares(task)))
+    null = replace(problem, aliased=tuple(range(problem.data.plan.encoding.width)))
+    objective, start = null.objective(task, 0, 0), null.null_start(task)
+    if not len(start):
+        return sweeper.run([objective.evaluate(start)])[0].loss
+    return sweeper.run([newton(objective, start, Settings(1e-14, 100))])[0].point.loss

@@ -1,0 +1,29 @@
+"""The whole of training: prepare, fit, judge."""
+
+from lr_spark.features.source import Source
+from lr_spark.model.fitted import FittedModel
+from lr_spark.options import FitOptions
+from lr_spark.progress import log
+from lr_spark.training.checkpoint import Vault
+from lr_spark.training.fit import Fit, fit
+from lr_spark.training.judging import check_gates, judge
+from lr_spark.training.prepare import prepare
+from lr_spark.training.problem import Problem
+
+
+def train(
+    source: Source,
+    options: FitOptions,
+    earlier: FittedModel | None = None,
+    validation: Source | None = None,
+    vault: Vault | None = None,
+) -> Fit:
+    data = prepare(source, options)
+    fitted = fit(Problem(data, options), earlier, vault)
+    if not options.allow_unconverged:
+        fitted.require_converged()
+    elif fitted.complaint:
+        log.warning("%s", fitted.complaint)
+    fitted = judge(fitted, data, options, source, validation)
+    check_gates(fitted.model, options)
+    return fitted

@@ -1,0 +1,79 @@
+"""Run fits of one problem: starting points, progress, history and checkpoints."""
+
+import time
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Objective, Passes, Point
+from lr_spark.core.shards import MemoryShards
+from lr_spark.progress import status
+from lr_spark.solvers.budget import preconditioner
+from lr_spark.solvers.lockstep import Sweeper
+from lr_spark.solvers.solution import Settings, Solution
+from lr_spark.solvers.solve import DEFAULT_MAX_ITER, Solver
+from lr_spark.training.checkpoint import Checkpoint
+from lr_spark.training.problem import Problem
+
+
+class Runner:
+    def __init__(self, problem: Problem, sweeper: Sweeper, checkpoint: Checkpoint, tol: float) -> None:
+        options = problem.options
+        self.problem, self.sweeper, self.checkpoint, self.tol = problem, sweeper, checkpoint, tol
+        self.solver = Solver.choose(options.solver, problem.space, options.learning_rate)
+        self.max_iter = DEFAULT_MAX_ITER[self.solver.name] if options.max_iter is None else options.max_iter
+        self.latest: dict[str, tuple[float, float]] = {}  # the objective and gap of each task's final fit
+        self.history: list[dict[str, float]] = []
+        self.began = time.monotonic()
+
+    def fit(self, name: str, objective: Objective, start: Array | Point, final: bool = False) -> Passes[Solution]:
+        start, done = self.checkpoint.restored.get(name, (start, 0))
+        iterations = count(done)
+
+        def observe(u: Array, value: float, gap: float) -> None:
+            self.checkpoint.note(name, u, next(iterations))
+            if final:
+                self._record(name, value, gap)
+
+        solution = yield from self.solver.solve(objective, start, Settings(self.tol, self.max_iter - done, observe))
+        return replace(solution, iterations=solution.iterations + done)
+
+    def _record(self, name: str, value: float, gap: float) -> None:
+        self.latest[name] = (value, gap)
+        values, gaps = zip(*self.latest.values(), strict=True)
+        entry = {"pass": self.sweeper.passes, "objective": sum(values), "gap": max(gaps)}
+        if self.history and self.history[-1]["pass"] == entry["pass"]:
+            self.history.pop()
+        self.history.append(entry | {"seconds": round(time.monotonic() - self.began, 3)})
+        status(
+            f"Pass {entry['pass']} ({self.solver.name}): loss {sum(values):.8f}, gap {max(gaps):.1e} of {self.tol:.0e}"
+        )
+
+    def first_fit(self, name: str, objective: Objective, given: Array | None) -> Passes[Solution]:
+        """From a warm start or a fit to the sample, unless that is worse than the intercepts alone."""
+        start: Array | Point = self.problem.null_start(objective.task)
+        if self.solver.learning_rate is not None:
+            start = np.zeros(objective.space.size)
+        elif name not in self.checkpoint.restored:
+            guess = self._sample_fit(objective) if given is None else objective.penalty.clip(given)
+            if guess is not None:
+                want = None if self.solver.name == "gd" else preconditioner(objective, None)
+                point, shares = (yield from objective.evaluate(guess, want)), self.problem.shares(objective.task)
+                if objective.value(point) < -shares @ np.log(shares) or self.problem.options.no_intercept:
+                    start = point
+        return (yield from self.fit(name, objective, start, final=True))
+
+    def _sample_fit(self, objective: Objective) -> Array | None:
+        sample, space = self.problem.data.sample, objective.space
+        rows = sum(block.rows for block in sample)
+        if rows * self.problem.shares(objective.task).min() < 2 * space.size / space.classes or not self.max_iter:
+            return None
+        # A little ridge, because a sample may be separable where the data is not.
+        penalty = replace(objective.penalty, l2=objective.penalty.l2 + ~space.is_intercept / rows)
+        entries = sum(block.entries for block in sample)
+        small = Objective(replace(space, rows=rows, entries=entries), objective.task, penalty)
+        settings = Settings(space.size / rows / 10, min(self.max_iter, 300))
+        fit = self.solver.solve(small, self.problem.null_start(objective.task), settings)
+        return Sweeper(MemoryShards([sample])).run([fit])[0].point.u

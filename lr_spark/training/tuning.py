@@ -1,0 +1,147 @@
+"""Cross-validation along warm-started paths of λ. All folds, classes and L1 ratios share each pass."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pyarrow as pa
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Passes, Point
+from lr_spark.core.sweep import Task
+from lr_spark.errors import InputError
+from lr_spark.features.columns import MAX_COEFFICIENTS
+from lr_spark.features.vectors import too_wide
+from lr_spark.progress import log, status
+from lr_spark.solvers.solution import Stop
+from lr_spark.training.problem import Problem
+from lr_spark.training.runner import Runner
+
+PATH_FEATURES = 1000  # path.parquet keeps those with the largest effects
+
+
+@dataclass(frozen=True)
+class Step:
+    """One λ of one lane."""
+
+    loss: float
+    weight: float
+    converged: bool
+    u: Array | None  # kept for the lanes that see all rows
+
+
+@dataclass(frozen=True)
+class Tuned:
+    reg_param: float
+    l1_ratio: float
+    starts: list[Array]  # for each task
+    curve: pa.Table
+    path: pa.Table
+
+
+def tune(runner: Runner) -> Tuned:
+    problem, options = runner.problem, runner.problem.options
+    _check(problem)
+    paths = _paths(runner)
+    folds = [*range(options.cv or 0), None]
+    lanes = list(product(paths, folds, problem.tasks))
+    walks = [_walk(runner, ratio, paths[ratio], fold, task) for ratio, fold, task in lanes]
+    steps = dict(zip(lanes, runner.sweeper.run(walks), strict=True))
+    rows, solutions = [], []
+    for ratio, path in paths.items():
+        for index, reg_param in enumerate(path):
+            held = [[steps[ratio, fold, task][index] for task in problem.tasks] for fold in folds[:-1]]
+            solutions.append([np.asarray(steps[ratio, None, task][index].u, float) for task in problem.tasks])
+            nonzero = sum(int(np.count_nonzero(u[~problem.space.is_intercept])) for u in solutions[-1])
+            rows.append({"l1_ratio": ratio, "reg_param": reg_param, **_held_out_loss(held), "nonzero": nonzero})
+    chosen = _choose(rows, options.cv_rule)
+    if not all(row["converged"] for row in rows):
+        log.warning("Some fits of the cross-validation did not converge; cv.parquet marks them")
+    curve = pa.Table.from_pylist([row | {"chosen": index == chosen} for index, row in enumerate(rows)])
+    best = rows[chosen]
+    log.info("Cross-validation chose λ = %.4g, L1 ratio %g", best["reg_param"], best["l1_ratio"])
+    return Tuned(best["reg_param"], best["l1_ratio"], solutions[chosen], curve, _path_table(problem, rows, solutions))
+
+
+def _check(problem: Problem) -> None:
+    options, classes = problem.options, problem.data.plan.encoding.classes
+    count = ((options.cv or 0) + 1) * len(options.l1_ratio) * len(problem.tasks) * problem.space.size
+    if count > MAX_COEFFICIENTS:
+        raise too_wide("Cross-validation", count)
+    pairs = {(fold, classes.index(label)) for fold, label in problem.data.profile.fold_labels}
+    thin = [name for k, name in enumerate(classes.names) if sum(index == k for _, index in pairs) < 2]
+    if len({fold for fold, _ in pairs}) < (options.cv or 0) or thin:
+        cause = f"all rows of class {thin[0]!r} are in one fold" if thin else "a fold is empty"
+        raise InputError(f"With --cv {options.cv}, {cause}. Equal rows share a fold: use fewer, or --group with an id.")
+
+
+def _paths(runner: Runner) -> dict[float, list[float]]:
+    """From the λ that keeps every penalised coefficient at 0, down to one that hardly matters."""
+    problem, options = runner.problem, runner.problem.options
+    if options.reg_param:
+        return {ratio: sorted(set(options.reg_param), reverse=True) for ratio in options.l1_ratio}
+    nulls = [runner.fit(f"null {t}", problem.objective(t, 1e30, 1), problem.null_start(t)) for t in problem.tasks]
+    weights = problem.objective(problem.tasks[0], 1, 1).penalty.l1
+    slopes = [np.abs(null.point.gradient[weights > 0]) / weights[weights > 0] for null in runner.sweeper.run(nulls)]
+    top = max(float(np.concatenate(slopes).max(initial=0)), 1e-12) * 1.001
+    bottom = top * (1e-4 if problem.space.rows > problem.space.size else 1e-2)
+    return {
+        ratio: np.geomspace(
+            top / max(ratio, 0.01), bottom if ratio >= 0.5 else min(bottom, 0.1 / problem.weight), options.path_length
+        ).tolist()
+        for ratio in options.l1_ratio
+    }
+
+
+def _walk(runner: Runner, ratio: float, path: list[float], fold: int | None, task: Task) -> Passes[list[Step]]:
+    start: Array | Point = runner.problem.null_start(task)
+    steps = []
+    for index, reg_param in enumerate(path):
+        if fold is None:
+            status(f"Pass {runner.sweeper.passes}: cross-validating λ {index + 1} of {len(path)}")
+        objective = runner.problem.objective(task, reg_param, ratio, fold)
+        solution = yield from runner.fit(f"{ratio} {index} {fold} {task.positive}", objective, start)
+        start = point = solution.point
+        kept = point.u.astype(np.float32) if fold is None else None
+        steps.append(Step(point.held_out_loss, point.held_out_weight, solution.stop is Stop.CONVERGED, kept))
+    return steps
+
+
+def _held_out_loss(folds: list[list[Step]]) -> dict[str, float]:
+    """The mean over held-out rows (and over one-vs-rest models), and its standard error from the folds' spread."""
+    weights = np.array([fold[0].weight for fold in folds])
+    losses = np.array([np.mean([step.loss for step in fold]) for fold in folds]) / weights
+    mean = float(np.average(losses, weights=weights))
+    error = float(np.sqrt(np.average((losses - mean) ** 2, weights=weights) / (len(folds) - 1)))
+    return {"log_loss": mean, "std_error": error, "converged": all(step.converged for fold in folds for step in fold)}
+
+
+def _choose(rows: list[dict[str, float]], rule: str) -> int:
+    best = min(rows, key=lambda row: (not row["converged"], row["log_loss"]))
+    if rule == "best":
+        return rows.index(best)
+    limit = best["log_loss"] + best["std_error"]
+    return next(i for i, row in enumerate(rows) if row["l1_ratio"] == best["l1_ratio"] and row["log_loss"] <= limit)
+
+
+def _path_table(problem: Problem, rows: list[dict[str, float]], solutions: list[list[Array]]) -> pa.Table:
+    space, encoding = problem.space, problem.data.plan.encoding
+    effect = np.zeros(encoding.width + 1)
+    for u in (u for tasks in solutions for u in tasks):
+        np.maximum.at(effect, space.feature, np.abs(u))
+    features = np.sort(np.argsort(-effect[:-1])[: min(PATH_FEATURES, np.count_nonzero(effect[:-1]))])
+    names = np.array([encoding.feature_name(feature) for feature in features], object)
+    classes = np.array(problem.row_classes, object)
+    tables = []
+    for row, tasks in zip(rows, solutions, strict=True):
+        coefficients = problem.coefficients(tasks)[:, features]
+        columns = {
+            "l1_ratio": np.full(coefficients.size, row["l1_ratio"]),
+            "reg_param": np.full(coefficients.size, row["reg_param"]),
+            "feature": pa.array(np.tile(names, len(classes)), pa.string()),
+            "class": pa.array(np.repeat(classes, len(names)), pa.string()),
+            "coefficient": coefficients.ravel(),
+            "effect": (coefficients * space.spread[features]).ravel(),
+        }
+        tables.append(pa.table(columns))
+    return pa.concat_tables(tables)

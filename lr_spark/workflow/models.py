@@ -1,0 +1,20 @@
+"""Load a model from its folder, or save one with all that lies beside it."""
+
+from lr_spark.model import store
+from lr_spark.model.fitted import FittedModel
+from lr_spark.model.table import parquet_bytes, to_json
+from lr_spark.report.html import render_report
+from lr_spark.training.fit import Fit
+from lr_spark.workflow.engine import Place
+from lr_spark.workflow.publishing import publish_model
+
+
+def load_model(place: Place) -> FittedModel:
+    return store.loads(place.model_bytes(), place.path)
+
+
+def save_model(fitted: Fit, output: Place) -> None:
+    beside = {f"{name}.parquet": parquet_bytes(table) for name, table in fitted.tables.items()}
+    beside["report.html"] = render_report(fitted).encode()
+    beside["metrics.json"] = to_json(fitted.model.summary | fitted.details, indent=1).encode()
+    publish_model(output, store.dumps(fitted.model), beside)
