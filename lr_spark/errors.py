@@ -1,5 +1,9 @@
 """The failures that users can act on. Each message names the cause and the remedy."""
 
+import errno
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class LrSparkError(Exception):
     """A failure that needs no stack trace."""
@@ -11,6 +15,10 @@ class InputError(LrSparkError, ValueError):
     """Bad options or bad data."""
 
     exit_code = 2
+
+
+class OneClass(InputError):
+    """The label has one value. MLlib fits that all the same, so its stand-in must tell it from other faults."""
 
 
 class RejectedModel(LrSparkError):

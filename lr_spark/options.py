@@ -227,8 +227,8 @@ class FitOptions(ColumnOptions, RunOptions):
         self._check_combinations()
 
     @property
-    def validates(self) -> bool:
-        return self.holdout is not None
+    def has_validation(self) -> bool:
+        return False
 
     @property
     def tunes_threshold(self) -> bool:
@@ -265,7 +265,9 @@ class FitOptions(ColumnOptions, RunOptions):
 
     def _check_combinations(self) -> None:
         textbook = self.learning_rate is not None
+        held_out = self.holdout or self.has_validation
         conflicts = [
+            (self.holdout and self.has_validation, "Give --validation or --holdout, not both."),
             (self.reg_param and self.c is not None, "Give --reg-param or --c, not both."),
             (max(len(self.reg_param), len(self.l1_ratio)) > 1 and not self.cv, "Several penalties need --cv."),
             (self.cv and self.c is not None, "--cv chooses the penalty: drop --c, or list values with --reg-param."),
@@ -277,10 +279,21 @@ class FitOptions(ColumnOptions, RunOptions):
             (self.inference and self.class_weight and not self.robust, "--class-weight --inference needs --robust."),
             (self.offset and self.multiclass, "--offset applies to two classes only: drop --multiclass."),
             (self.group and not (self.cv or self.holdout), "--group needs --cv or --holdout."),
-            (self.tunes_threshold and not self.validates, "Tuning --threshold needs --holdout or --validation."),
+            (self.tunes_threshold and not held_out, "Tuning --threshold needs --holdout or --validation."),
         ]
         for conflict, message in conflicts:
             require(not conflict, message)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameOptions(FitOptions):
+    """For Python callers, whose validation data is a table and not a path."""
+
+    validated: bool = False
+
+    @property
+    def has_validation(self) -> bool:
+        return self.validated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -299,11 +312,10 @@ class TrainOptions(FitOptions, InputOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.output or self.dry_run, "Give the model's folder with --output.")
-        require(not (self.validation and self.holdout), "Give --validation or --holdout, not both.")
 
     @property
-    def validates(self) -> bool:
-        return bool(self.holdout or self.validation)
+    def has_validation(self) -> bool:
+        return bool(self.validation)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from lr_spark.progress import log
+from lr_spark.progress import log, printed
 from lr_spark.report.wording import number, summary_lines
 
 if TYPE_CHECKING:
@@ -55,17 +55,11 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def progress() -> Iterator[None]:
-    handler, before = _Handler(), (log.level, log.propagate)
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    try:
-        yield
-    finally:
-        _end_live_line()
-        log.removeHandler(handler)
-        log.setLevel(before[0])
-        log.propagate = before[1]
+    with printed(_Handler()):
+        try:
+            yield
+        finally:
+            _end_live_line()
 
 
 def _end_live_line() -> None:

@@ -95,8 +95,8 @@ def joined(blocks: list[Block]) -> list[Block]:
         return blocks
 
     def values(part: Part) -> Array:
-        assert isinstance(part.matrix, Dense) and part.shift is not None
-        return part.matrix.values + part.shift[:, None]
+        assert isinstance(part.matrix, Dense)
+        return part.matrix.values if part.shift is None else part.matrix.values + part.shift[:, None]
 
     parts = tuple(
         Part(Dense(np.concatenate([values(part) for part in alike], axis=1)), alike[0].features)

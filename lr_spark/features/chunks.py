@@ -216,8 +216,8 @@ class Chunker:
         for column in self.columns:
             if column.kind.is_vector:
                 vectors = read_vectors(cells[column.name], column)
-                anchor = np.zeros(0) if vectors.shift is None else vectors.shift[vectors.shifted]
-                seen.extents[column.name] = VectorExtent(column, vectors.size, vectors.indices[vectors.shifted], anchor)
+                anchored = vectors.indices[vectors.everywhere]
+                seen.extents[column.name] = VectorExtent(column, vectors.size, anchored, vectors.anchor)
                 found.append(vectors)
         return found
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lr_spark.core.matrix import Array
-from lr_spark.errors import InputError
+from lr_spark.errors import InputError, OneClass
 from lr_spark.features.columns import Kind, kind_of_type
 from lr_spark.features.levels import dictionary_of
 from lr_spark.features.shapes import MISSING_TOKENS
@@ -89,7 +89,7 @@ def decide_classes(rows: Counter[str], label_type: pa.DataType, options: ColumnO
     if len(keys) > MAX_CLASSES:
         raise too_many_classes(label, counts)
     if len(keys) < 2:
-        raise InputError(f"The label {label!r} has one class only: {with_counts(counts)}. Training needs two or more.")
+        raise OneClass(f"The label {label!r} has one class only: {with_counts(counts)}. Training needs two or more.")
     if len(keys) > 2 and not options.multiclass:
         _refuse_slips(label, counts, numeric)
     names, value_type = tuple(counts), "string"

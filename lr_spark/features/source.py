@@ -42,11 +42,14 @@ def regrouped(batches: Iterable[pa.RecordBatch]) -> Batches:
     waiting: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
-        if waiting and (size + batch.nbytes > BATCH_BYTES or batch.schema != waiting[0].schema):
+        if waiting and batch.schema != waiting[0].schema:
             yield from _joined(waiting)
             waiting, size = [], 0
         waiting.append(batch)
         size += batch.nbytes
+        if size > BATCH_BYTES // 2:
+            yield from _joined(waiting)
+            waiting, size = [], 0
     yield from _joined(waiting)
 
 

@@ -17,7 +17,8 @@ class Vectors:
     matrix: Matrix
     indices: Array  # the vector's index for each column of the matrix
     shift: Array | None
-    shifted: Array  # the columns that have a shift
+    everywhere: Array  # the columns that every row has
+    anchor: Array  # a value of each of those
     size: int
 
 
@@ -71,7 +72,10 @@ def read_vectors(cells: pa.Array, column: Column) -> Vectors:
     size = checked_size(column, int(sizes.min()), int(sizes.max()))
     if not is_sparse.any():
         table = values.reshape(len(cells), size)
-        return Vectors(Dense((table - table[0]).T), np.arange(size), table[0].copy(), np.arange(size), size)
+        first, columns = table[0].copy(), np.arange(size)
+        # Columns that vary on the scale of their values lose nothing without a shift, and that saves a copy.
+        shift = first * (np.abs(first) > 100 * np.ptp(table[:256], axis=0))
+        return Vectors(Dense((table - shift if shift.any() else table).T), columns, shift, columns, first, size)
     indptr = np.append(0, np.cumsum(lengths)).astype(np.int32)
     indices = cells.field("indices").filter(is_sparse) if not is_sparse.all() else cells.field("indices")
     indices = indices.flatten().to_numpy()
@@ -105,12 +109,12 @@ def _compacted(indptr: Array, indices: Array, values: Array, size: int) -> Vecto
     renumber[used] = np.arange(len(used), dtype=np.int32)
     local = renumber.take(wide)
     if (values == 1).all():
-        return Vectors(Sparse(indptr, local, None, len(used)), used, None, np.arange(0), size)
+        return Vectors(Sparse(indptr, local, None, len(used)), used, None, np.arange(0), np.zeros(0), size)
     first_row = local[: indptr[1]]
     everywhere = np.bincount(local, minlength=len(used))[first_row] == rows
-    shift = None
+    shift, anchor = None, values[: indptr[1]][everywhere]
     if everywhere.any():
         shift = np.zeros(len(used))
-        shift[first_row[everywhere]] = values[: indptr[1]][everywhere]
+        shift[first_row[everywhere]] = anchor
         values = values - shift[local]
-    return Vectors(Sparse(indptr, local, values, len(used)), used, shift, first_row[everywhere], size)
+    return Vectors(Sparse(indptr, local, values, len(used)), used, shift, first_row[everywhere], anchor, size)

@@ -1,5 +1,7 @@
 """Input files, and their division into one share of bytes for each task."""
 
+import os
+import tempfile
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -31,6 +33,11 @@ class Split:
     @property
     def is_whole(self) -> bool:
         return self.start == 0 and self.end >= self.file.size
+
+
+def scratch_roots() -> list[str]:
+    """The executor's own folders, which Spark deletes when the executor ends."""
+    return os.environ.get("SPARK_LOCAL_DIRS", tempfile.gettempdir()).split(",")
 
 
 def deal(files: list[File], shards: int, splittable: bool) -> list[list[Split]]:

@@ -8,7 +8,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from lr_spark.errors import InputError, SourceChanged, first_line
+from lr_spark.errors import DISK_FULL, InputError, SourceChanged, first_line
 from lr_spark.features.source import Batches, regrouped
 from lr_spark.formats.csv import Csv, Layout
 from lr_spark.formats.files import File, Split
@@ -24,6 +24,8 @@ def reading(path: str) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException) as error:
+        if getattr(error, "errno", None) in DISK_FULL:
+            raise
         raise InputError(
             f"Cannot read {path}: {first_line(error).rstrip('.')}. Check the file and --format; "
             "on a cluster, a local path must be the same on every node."

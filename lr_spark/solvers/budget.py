@@ -11,7 +11,7 @@ DENSE_LIMIT = 2500  # coordinates in a dense Hessian: 50 MB for each task to sen
 WIDE_HEAD = 1000  # coordinates in the dense corner of a wider one
 MOST_CLASSES = 40  # a softmax Hessian takes a product for each pair of classes
 # Multiplications that BLAS does in the time that a gradient pass spends on one stored entry, and on starting a job.
-WORK_PER_ENTRY, WORK_PER_JOB = 25, 1.5e9
+WORK_PER_ENTRY, WORK_PER_JOB = 6, 1e9
 
 
 def is_narrow(space: Space) -> bool:
@@ -37,7 +37,7 @@ def newton_is_cheap(space: Space) -> bool:
         return False
     features = space.size // space.classes
     rows = space.rows / sample_stride(space, features)
-    small = rows * hessian_work(space, features) + space.size**3 / 3 < 2 * WORK_PER_JOB
+    small = rows * hessian_work(space, features) + space.size**3 / 3 < 3 * WORK_PER_JOB
     return space.size <= 600 and (small or rows > 200 * space.size)
 
 
@@ -58,4 +58,4 @@ def preconditioner(objective: Objective, point: Point | None) -> Want:
         elif len(head) > WIDE_HEAD:
             head = np.sort(head[np.argpartition(-space.fill[space.feature[head]], WIDE_HEAD)[:WIDE_HEAD]])
     stride = sample_stride(space, len(space.features_of(head)))
-    return Want(head if len(head) else np.arange(0), stride, diagonal=stride > 1 or len(head) < space.size)
+    return Want(head, stride, diagonal=len(head) < space.size)

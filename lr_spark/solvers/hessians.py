@@ -1,5 +1,6 @@
 """Positive definite stand-ins for the Hessian of the smooth part, L2 term included."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -24,22 +25,24 @@ class Hessian(Protocol):
         """The rows and columns where `chosen` is true."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class HeadAndDiagonal:
     """Dense among the `head` coordinates and diagonal elsewhere. Vectors may be the rows of a matrix."""
 
     head: Array
     dense: Array
     diagonal: Array
+    scale: float = 1.0
 
     @staticmethod
     def of(curvature: Curvature, l2: Array) -> "HeadAndDiagonal":
         dense = curvature.dense.copy()
         own = dense.diagonal().clip(0)
         floor = TINY_CURVATURE
-        if curvature.diagonal is not None and curvature.share < 1:
-            # A sample can miss a rare feature altogether; the exact diagonal does not.
-            own = np.maximum(own, curvature.diagonal[curvature.head] / 4)
+        if curvature.share < 1 and len(own):
+            # A sample can miss a rare feature altogether. Coordinates are standardised, so its peers give a hint.
+            hint = np.median(own) / 5 if curvature.diagonal is None else curvature.diagonal[curvature.head]
+            own = np.maximum(own, hint / 4)
         np.fill_diagonal(dense, own + l2[curvature.head] + floor)
         elsewhere = 0 if curvature.diagonal is None else curvature.diagonal
         return HeadAndDiagonal(curvature.head, dense, elsewhere + l2 + floor)
@@ -60,20 +63,31 @@ class HeadAndDiagonal:
     def times(self, vector: Array) -> Array:
         product = vector * self.diagonal
         product[..., self.head] = vector[..., self.head] @ self.dense
-        return product
+        return product * self.scale
 
     def solve(self, vector: Array) -> Array:
         solution = vector / self.diagonal
         if len(self.head):
             solution[..., self.head] = linalg.cho_solve(self._factor, vector[..., self.head].T, check_finite=False).T
+        solution /= self.scale
         return solution
+
+    def matching(self, secant: "Secant") -> "HeadAndDiagonal":
+        """Scaled to the curvature met on the last step, which a diagonal alone misjudges."""
+        moved = secant.change * (secant.step != 0)
+        scale = float(moved @ self.solve(moved)) / secant.curvature
+        scaled = copy(self)  # keeps the factor
+        scaled.scale = scale
+        return scaled
 
     def within(self, chosen: Array) -> "HeadAndDiagonal":
         if chosen.all():
             return self
         kept = np.flatnonzero(chosen[self.head])
         head = np.searchsorted(np.flatnonzero(chosen), self.head[kept])
-        return HeadAndDiagonal(head, self.dense.take(kept, axis=0).take(kept, axis=1), self.diagonal[chosen])
+        return HeadAndDiagonal(
+            head, self.dense.take(kept, axis=0).take(kept, axis=1), self.diagonal[chosen], self.scale
+        )
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def lbfgs(objective: Objective, start: Array | Point, settings: Settings) -> Pas
             curvature, base = point.curvature, HeadAndDiagonal.of(point.curvature, penalty.l2)
             renewed_value, renewed_iteration = value, iteration
         diagonal = base.diagonal if curvature.diagonal is not None else base.dense.diagonal()
-        proposal = propose(point.u, gradient, Bfgs(base, secants), penalty, rounds=20 if narrow else 3)
+        scaled = base if narrow or not secants else base.matching(secants[-1])
+        proposal = propose(point.u, gradient, Bfgs(scaled, secants), penalty, rounds=20 if narrow else 3)
         gap = stopping.first_order_gap(objective, point, diagonal)
         expected = stopping.relative(objective, point, 10 * abs(proposal.gain), gap.method)
         if gap.size > settings.tol >= expected.size:

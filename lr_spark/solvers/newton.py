@@ -37,8 +37,9 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
             return Solution(point, Stop.STALLED if futile > 5 else Stop.MAX_ITER, gap, iteration)
         if narrow:
             proposal = propose(point.u, objective.gradient(point), hessian, objective.penalty)
-            if last_gain / 5 < proposal.gain and last_gain < 1e-3 * value:
-                want = Want(want.head)  # near the minimum only a poor sample makes progress this slow
+            slow = last_gain / 5 < proposal.gain and last_gain < 1e-3 * value
+            if slow or proposal.gain < settings.tol * value * point.curvature.share / 10:
+                want = Want(want.head)  # the sample is too poor to give fast steps or to prove convergence
         else:
             proposal = yield from _truncated_step(objective, point, hessian)
             want = preconditioner(objective, point)

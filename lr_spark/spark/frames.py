@@ -1,15 +1,20 @@
 """DataFrames: read through Spark's own readers, filtered by --where, and scored."""
 
+import uuid
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import pyarrow as pa
-from pyspark import Accumulator, AccumulatorParam
+from pyspark import Accumulator, AccumulatorParam, StorageLevel
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
+from lr_spark.errors import SourceChanged
 from lr_spark.features.columns import Column, Kind
 from lr_spark.features.kinds import head_censuses, shown_decimal_comma
 from lr_spark.features.scalars import stray_error, to_floats
@@ -18,10 +23,13 @@ from lr_spark.features.source import Batches
 from lr_spark.formats.files import File
 from lr_spark.model.scoring import Counts, Predictor
 from lr_spark.options import CellOptions, InputOptions, assignments
+from lr_spark.progress import log
+from lr_spark.spark.failures import plain_errors
 from lr_spark.spark.lines import conformed, literal_path, spark_schema
 from lr_spark.spark.session import private_copy
 from lr_spark.spark.sources import FrameSource, renamed
 
+T = TypeVar("T")
 READER_DEFAULTS = {"json": {"mode": "FAILFAST"}, "xml": {"mode": "FAILFAST"}}  # Spark's would make bad rows null
 SETTINGS: dict[str, object] = {
     "spark.sql.codegen.maxFields": 400,  # above it Spark reads Parquet row by row
@@ -38,6 +46,27 @@ def read_frame(
     if options.table:
         return reader.table(options.table)
     return reader.format(file_format or "parquet").load([literal_path(path) for path in paths] or None)
+
+
+def consistently(frame: DataFrame, partitions: int | None, action: Callable[[FrameSource], T]) -> T:
+    """Run an action on a DataFrame and free what it staged.
+
+    A DataFrame is normally read once. If part of it must be read again and differs, as after `rand` or `sample`, the
+    action starts over on a copy that Spark stores.
+    """
+    with plain_errors():
+        try:
+            with closing(FrameSource(frame, partitions)) as source:
+                return action(source)
+        except SourceChanged:
+            log.info("The DataFrame is not deterministic: starting again from a stored copy")
+        # The filter makes it a plan of our own, so that unpersisting leaves the caller's cache alone.
+        stored = frame.where(f"'{uuid.uuid4().hex}' is not null").persist(StorageLevel.DISK_ONLY)
+        try:
+            with closing(FrameSource(stored, partitions)) as source:
+                return action(source)
+        finally:
+            stored.unpersist()
 
 
 def matching_files(spark: SparkSession, files: list[File], where: str) -> list[File] | None:

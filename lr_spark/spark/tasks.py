@@ -1,20 +1,19 @@
 """What runs on executors. A fault in the input comes back as a value, so Spark neither retries nor logs it."""
 
-import errno
 import os
 import pickle
 import shutil
-import tempfile
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from lr_spark.errors import LrSparkError, SplitInsideQuotes
+from lr_spark.errors import DISK_FULL, LrSparkError, SplitInsideQuotes
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
 from lr_spark.features.source import Batches, read_chunks
+from lr_spark.formats.files import scratch_roots
 from lr_spark.spark import spill
 
 
@@ -44,15 +43,10 @@ def attempt(action: Callable[[], Any]) -> Outcome:
     except LrSparkError as error:
         return Outcome(error=error)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in DISK_FULL:
             raise
         message = "An executor's disk is full. Give spark.local.dir 8 bytes for each value, or add executors."
         return Outcome(error=LrSparkError(message))
-
-
-def scratch_roots() -> list[str]:
-    """The executor's own folders, which Spark deletes when the executor ends."""
-    return os.environ.get("SPARK_LOCAL_DIRS", tempfile.gettempdir()).split(",")
 
 
 def _folder(run: str, shard: int, name: object) -> str:

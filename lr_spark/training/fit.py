@@ -25,6 +25,7 @@ from lr_spark.training.prepare import dropped_rows
 from lr_spark.training.problem import Problem
 from lr_spark.training.runner import Runner
 from lr_spark.training.separation import one_sided_direction
+from lr_spark.training.threads import one_blas_thread
 from lr_spark.training.tuning import tune
 
 LARGEST_EFFECTS = 20
@@ -52,6 +53,7 @@ class Fit:
             raise RejectedModel(f"{self.complaint} --allow-unconverged keeps the model as it is.")
 
 
+@one_blas_thread()
 def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | None = None) -> Fit:
     began, options, data = time.monotonic(), problem.options, problem.data
     _check_classes(problem)

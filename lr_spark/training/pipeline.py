@@ -9,8 +9,10 @@ from lr_spark.training.fit import Fit, fit
 from lr_spark.training.judging import check_gates, judge
 from lr_spark.training.prepare import prepare
 from lr_spark.training.problem import Problem
+from lr_spark.training.threads import one_blas_thread
 
 
+@one_blas_thread()
 def train(
     source: Source,
     options: FitOptions,

@@ -16,6 +16,7 @@ from lr_spark.features.profile import Profile
 from lr_spark.features.source import Source
 from lr_spark.options import FitOptions
 from lr_spark.progress import log, status
+from lr_spark.training.threads import one_blas_thread
 
 SMALL_ENTRIES = 4_000_000  # up to here the driver solves faster than Spark can start a pass
 SAMPLE_ENTRIES = 2_000_000
@@ -57,6 +58,7 @@ def stage(source: Source, options: FitOptions) -> Staged:
     return Staged(chunks, chunker, profile, make_plan(selection, chunker, profile), selection.roles)
 
 
+@one_blas_thread()
 def prepare(source: Source, options: FitOptions) -> Prepared:
     staged = stage(source, options)
     _describe(staged)

@@ -13,7 +13,7 @@ from lr_spark.progress import status
 from lr_spark.solvers.budget import preconditioner
 from lr_spark.solvers.lockstep import Sweeper
 from lr_spark.solvers.solution import Settings, Solution
-from lr_spark.solvers.solve import DEFAULT_MAX_ITER, Solver
+from lr_spark.solvers.solve import DEFAULT_MAX_ITER, Solver, fastest_for
 from lr_spark.training.checkpoint import Checkpoint
 from lr_spark.training.problem import Problem
 
@@ -22,7 +22,8 @@ class Runner:
     def __init__(self, problem: Problem, sweeper: Sweeper, checkpoint: Checkpoint, tol: float) -> None:
         options = problem.options
         self.problem, self.sweeper, self.checkpoint, self.tol = problem, sweeper, checkpoint, tol
-        self.solver = Solver.choose(options.solver, problem.space, options.learning_rate)
+        name = fastest_for(problem.space) if options.solver == "auto" else options.solver
+        self.solver = Solver(name, options.learning_rate, options.allow_unconverged)
         self.max_iter = DEFAULT_MAX_ITER[self.solver.name] if options.max_iter is None else options.max_iter
         self.latest: dict[str, tuple[float, float]] = {}  # the objective and gap of each task's final fit
         self.history: list[dict[str, float]] = []

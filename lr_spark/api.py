@@ -1,0 +1,111 @@
+"""`lr_spark.train` and `lr_spark.load`: the job, on a DataFrame."""
+
+import html
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from lr_spark.features.source import Outline, Source, table_batches
+from lr_spark.model.scoring import Counts, Predictor, Scorer
+from lr_spark.options import CellOptions, FitOptions, FrameOptions
+from lr_spark.report.wording import summary_lines
+from lr_spark.training import judging, pipeline
+from lr_spark.training.fit import Fit
+from lr_spark.workflow.engine import Engine
+from lr_spark.workflow.models import load_model, save_model
+from lr_spark.workflow.publishing import check_model_output
+from lr_spark.workflow.tables import arrow_table, is_spark_frame, with_source
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A fitted model. Spark DataFrames are handled on the cluster; pandas and Arrow data here, with no JVM."""
+
+    fit: Fit
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What metrics.json holds. A loaded model has the part that is in its file's footer."""
+        return self.fit.model.summary | self.fit.details
+
+    @property
+    def converged(self) -> bool:
+        return self.summary["converged"]
+
+    @property
+    def coefficients(self) -> Any:
+        """coefficients.parquet, as a pandas DataFrame."""
+        return self.fit.model.table().to_pandas()
+
+    def predict(self, data: Any, keep: list[str] | None = None, explain: int = 0) -> Any:
+        """The same kind of table, with `prediction` and `probability` added."""
+
+        def bound(outline: Outline) -> Predictor:
+            return Predictor.bind(self.fit.model, outline, CellOptions(), tuple(keep or ()), explain)
+
+        if is_spark_frame(data):
+            from lr_spark.spark.frames import scored
+            from lr_spark.spark.sources import FrameSource
+
+            source = FrameSource(data)
+            return scored(source, bound(source.outline))[0]
+        table, counts = arrow_table(data), Counts()
+        predictor = bound(Outline(table.schema))
+        batches = predictor.predict(table_batches(table, predictor.columns), counts)
+        added = pa.Table.from_batches([batch.select(predictor.added.names) for batch in batches], predictor.added)
+        judging.log_counts(counts)
+        if hasattr(data, "iloc"):
+            kept = data.iloc[:, [table.column_names.index(name) for name in predictor.kept]]
+            return kept.assign(
+                **{name: column.to_numpy() for name, column in zip(added.column_names, added.columns, strict=True)}
+            )
+        return pa.table([*table.select(predictor.kept).columns, *added.columns], [*predictor.kept, *added.column_names])
+
+    def evaluate(
+        self, data: Any, label: str | None = None, weight: str | None = None, missing: str = "error"
+    ) -> dict[str, Any]:
+        """What `lr-spark evaluate` prints."""
+        model = self.fit.model
+
+        def measure(source: Source) -> dict[str, Any]:
+            scorer = Scorer.bind(model, source.outline, CellOptions()).with_labels(source.outline, label, weight)
+            return judging.evaluation_report(model, judging.evaluate(source, scorer, missing == "drop"))
+
+        return with_source(data, None, measure)
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        with Engine() as engine:
+            output = engine.place(os.fspath(path))
+            check_model_output(output, overwrite)
+            save_model(self.fit, output)
+
+    def __repr__(self) -> str:
+        return "\n".join(summary_lines(self.summary))
+
+    def _repr_html_(self) -> str:
+        table = self.coefficients.drop(columns=["column", "level"]).to_html(max_rows=60, index=False, na_rep="")
+        return f"<p>{'<br>'.join(map(html.escape, summary_lines(self.summary)))}</p>{table}"
+
+
+def train(data: Any, *, validation: Any = None, warm_start: "Model | str | None" = None, **options: Any) -> Model:
+    """Fit a model to a Spark, pandas or Arrow table of raw columns. The options and their defaults are the job's.
+
+    Raises InputError for bad data or options, and RejectedModel where the job would exit with 3.
+    """
+    chosen: FitOptions = FrameOptions.of(validated=validation is not None, **options)
+    earlier = warm_start if warm_start is None or isinstance(warm_start, Model) else load(warm_start)
+
+    def run(source: Source, other: Source | None = None) -> Fit:
+        return pipeline.train(source, chosen, earlier.fit.model if earlier else None, other)
+
+    def run_validated(source: Source) -> Fit:
+        return with_source(validation, chosen.partitions, lambda other: run(source, other))
+
+    return Model(with_source(data, chosen.partitions, run if validation is None else run_validated))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    with Engine() as engine:
+        return Model(Fit(load_model(engine.model_place(os.fspath(path))), {}))

@@ -1,0 +1,32 @@
+"""Keep BLAS to one thread while a fit runs.
+
+numpy and scipy each have a pool whose idle threads spin. They slow each other, and Spark's tasks on the same cores.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_fits: list[None] = []
+_controller = cache(ThreadpoolController)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the process's, so of fits in parallel threads the first sets it and the last lifts it."""
+    with _lock:
+        if not _fits:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _fits.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _fits.pop()
+            if not _fits:
+                _limit.close()

@@ -1,0 +1,40 @@
+"""Data that a Python caller holds: a Spark DataFrame, or a pandas or Arrow table in this process."""
+
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from lr_spark.errors import InputError, first_line
+from lr_spark.features.source import BATCH_BYTES, MemorySource, Source
+
+T = TypeVar("T")
+
+
+def is_spark_frame(data: Any) -> bool:
+    if type(data).__module__.startswith("pyspark.sql.connect"):
+        raise InputError("Spark Connect has no RDDs, which lr_spark needs. Use a classic SparkSession.")
+    return isinstance(data, getattr(sys.modules.get("pyspark.sql"), "DataFrame", ()))
+
+
+def arrow_table(data: Any) -> pa.Table:
+    try:
+        return pa.Table.from_pandas(data, preserve_index=False) if hasattr(data, "iloc") else pa.table(data)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"Give a Spark, pandas or Arrow table with one type a column: {first_line(error)}") from None
+
+
+def with_source(data: Any, partitions: int | None, action: Callable[[Source], T]) -> T:
+    """Nothing that the action staged outlives it."""
+    if is_spark_frame(data):
+        from lr_spark.spark.frames import consistently
+
+        return consistently(data, partitions, action)
+    table = arrow_table(data)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    shards = partitions or max(1, min(cores, table.nbytes // BATCH_BYTES))
+    with ThreadPoolExecutor(cores) as pool:
+        return action(MemorySource.of_table(table, shards, pool if shards > 1 else None))
