@@ -1,4 +1,4 @@
-"""CSV and LIBSVM on any file system: Spark streams the raw lines, and our readers parse them."""
+"""Files on any file system: Spark's text reader streams their raw bytes as lines, and our readers decode them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ from lr_spark.features.columns import is_ml_vector
 from lr_spark.features.source import Batches, Outline, regrouped
 from lr_spark.formats.csv import Layout
 from lr_spark.formats.files import File, Split
-from lr_spark.formats.reader import SplitReader
+from lr_spark.formats.reader import SplitReader, reading
 from lr_spark.formats.storage import Storage
 from lr_spark.spark.session import private_copy
 from lr_spark.spark.sources import FrameSource
@@ -46,7 +46,8 @@ class LineDecoder:
         for (uri, start), runs in groupby(_runs(regrouped(batches)), key=lambda run: run[0]):
             file, layout = self.files[unquote(urlsplit(uri).path)]
             split = Split.whole(file) if file.compression else Split(file, start, start + self.split_bytes)
-            yield from self.reader.read_text((data for _, data in runs), split, columns, layout)
+            with reading(file.path):
+                yield from self.reader.read_stream((data for _, data in runs), split, columns, layout)
 
 
 def _runs(batches: Batches) -> Iterator[tuple[tuple[str, int], bytes]]:

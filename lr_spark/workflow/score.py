@@ -21,7 +21,7 @@ from lr_spark.workflow.publishing import check_scores_output, publishing_scores,
 SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
 
 
-def _expected(model: FittedModel, **more: bool) -> Expected:
+def _expected(model: FittedModel, **more: Any) -> Expected:
     columns = model.encoding.columns
     size = max((column.size for column in columns if column.kind is Kind.LIBSVM), default=0)
     return Expected(tuple(column.name for column in columns), model.spelling, size, **more)
@@ -48,7 +48,7 @@ def predict(options: PredictOptions) -> None:
         check_scores_output(output, options.overwrite)
 
         def run() -> Counts:
-            expected = _expected(model, every_column=not options.keep, as_frame=not output.is_local)
+            expected = _expected(model, every_column=not options.keep, scores_to=output)
             data = open_input(engine, options, expected)
             refuse_overlap(output, data.listing)
             predictor = Predictor.bind(model, data.source.outline, options, options.keep, options.explain)

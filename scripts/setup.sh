@@ -1,0 +1,56 @@
+# Sourced by the other scripts: makes Python environments and finds Java. Everything goes below the checkout.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+fail() {
+  echo "Error: $*" >&2
+  exit 1
+}
+
+find_python() {
+  for name in ${PYTHON:-} python3 python3.13 python3.12 python3.11; do
+    "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && command -v "$name" && return
+  done
+  fail "Python 3.11 or later is needed. Install it, or name it with PYTHON=."
+}
+
+find_conda() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+# make_environment FOLDER PIP_ARGUMENTS...: does nothing if the folder already has them.
+make_environment() {
+  local folder=$1 wanted
+  shift
+  wanted=$( (echo "$*"; cat "$ROOT/pyproject.toml") | cksum)
+  grep -qsxF "$wanted" "$folder/.installed" && return
+  echo "Installing into $folder" >&2
+  [ -x "$folder/bin/python" ] || "$(find_python)" -m venv "$folder"
+  "$folder/bin/python" -m pip install --quiet "$@" >&2
+  echo "$wanted" >> "$folder/.installed"
+}
+
+# use_java PATTERN: a Java whose major version matches, such as '17|21'.
+use_java() {
+  local jdk=$ROOT/.local/jdk java conda
+  for java in "${JAVA_HOME:-/none}/bin/java" java "$jdk/lib/jvm/bin/java" fetch; do
+    if [ "$java" = fetch ]; then
+      conda=$(find_conda) || fail "Spark needs Java 17. Run: sudo apt-get install openjdk-17-jre-headless (on macOS: brew install --cask temurin@17)"
+      echo "Fetching Java 17 into $jdk" >&2
+      "$conda" create --yes --quiet --prefix "$jdk" --override-channels --channel conda-forge openjdk=17 >&2
+      java=$jdk/lib/jvm/bin/java
+    fi
+    if [[ $("$java" -XshowSettings:properties -version 2>&1) =~ java.home\ =\ ([^$'\n']+).*version\ \"($1)[.\"] ]]; then
+      export JAVA_HOME=${BASH_REMATCH[1]}
+      return
+    fi
+  done
+  fail "The Java in $jdk does not run. Delete that folder and try again."
+}
+
+# use_project EXTRAS: the checkout's own environment, such as use_project '[dev]'.
+use_project() {
+  make_environment "$ROOT/.venv" --editable "$ROOT$1"
+  use_java '17|21|25'
+  export PATH=$ROOT/.venv/bin:$PATH SPARK_LOCAL_IP=127.0.0.1
+}

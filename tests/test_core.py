@@ -1,0 +1,62 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from lr_spark.core.block import Block, Part
+from lr_spark.core.loss import row_loss
+from lr_spark.core.matrix import Dense, Sparse
+from lr_spark.core.sweep import Answer, Query, Task, answer_queries
+
+
+def mixed_block(classes, width, rows=60):
+    """Dense, shifted, sparse and coded parts, with the plain matrix that they stand for."""
+    rng = np.random.default_rng(0)
+    dense, shift = rng.normal(size=(2, rows)), np.array([3.0, -1.0])
+    values = sparse.csr_array(sparse.random(rows, width, 2 / width, random_state=0))
+    codes = rng.integers(3, size=rows).astype(np.int32)
+    parts = (
+        Part(Dense(dense), np.array([1, 0]), shift),
+        Part(Sparse(values.indptr, values.indices, values.data, width), np.arange(width) + 4),
+        Part(Sparse(np.arange(rows + 1, dtype=np.int32), codes, None, 3), np.array([2, 3, 2])),
+    )
+    plain = np.column_stack([(dense.T + shift)[:, ::-1], codes != 1, codes == 1, values.toarray(), np.ones(rows)])
+    return Block(rows, parts, rng.integers(max(2, classes), size=rows), rng.random(rows)), plain
+
+
+@pytest.mark.parametrize("width", [4, 80])
+@pytest.mark.parametrize("classes", [1, 3])
+def test_derivatives_match_finite_differences(classes, width):
+    block, plain = mixed_block(classes, width)
+    task, rng = Task(1 if classes == 1 else None), np.random.default_rng(1)
+    point, direction = rng.normal(size=(2, classes, plain.shape[1])) * 0.3
+    queries = [
+        Query(task, point, head=np.arange(plain.shape[1] - 1), diagonal=True),
+        Query(task, point + 1e-6 * direction),
+        Query(task, point - 1e-6 * direction),
+        Query(task, point, direction=direction, product=True),
+    ]
+    here, ahead, behind, product = answer_queries(queries, [block])
+    hessian = here.hessian.reshape(point.size, point.size)
+    np.testing.assert_allclose(block.times(point), point @ plain.T)
+    assert (ahead.loss - behind.loss) / 2e-6 == pytest.approx((here.gradient * direction).sum(), rel=1e-6)
+    np.testing.assert_allclose((ahead.gradient - behind.gradient) / 2e-6, product.gradient, atol=1e-6)
+    np.testing.assert_allclose(hessian @ direction.ravel(), product.gradient.ravel(), atol=1e-10)
+    np.testing.assert_allclose(hessian.diagonal(), here.diagonal.ravel(), atol=1e-10)
+
+
+def test_loss_is_exact_at_extreme_margins():
+    rows = row_loss(np.array([[1000.0, -1000.0, 50.0]]), np.array([False, False, True]))
+    np.testing.assert_allclose(rows.loss, [1000, 0, np.exp(-50)], rtol=1e-14)
+    np.testing.assert_allclose(rows.residual, [[1, 0, -np.exp(-50)]], rtol=1e-14)
+    rows = row_loss(np.array([[1000.0, 50.0], [0.0, 0.0], [0.0, 0.0]]), np.array([1, 0]))
+    np.testing.assert_allclose(rows.loss, [1000, 2 * np.exp(-50)], rtol=1e-14)
+
+
+def test_a_gradient_that_touches_few_features_travels_small():
+    gradient = np.zeros((1, 1_000_000))
+    gradient[0, [5, 70_000]] = 1.5, -2
+    data = pickle.dumps(Answer(gradient))
+    assert len(data) < 2000
+    np.testing.assert_array_equal(pickle.loads(data).gradient, gradient)

@@ -1,0 +1,164 @@
+"""Files as people save them."""
+
+import gzip
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import dump_svmlight_file
+from support import numbers, people, table_of, words
+
+import lr_spark
+from lr_spark.errors import SplitInsideQuotes
+from lr_spark.formats.csv import Csv
+from lr_spark.formats.files import File, deal
+from lr_spark.formats.reader import SplitReader
+
+FRAME = people(150)
+CLEAN = FRAME.to_csv(index=False)
+HEADER, BODY = CLEAN.split("\n", 1)
+SPELLINGS = {
+    "semicolons and decimal commas": (FRAME.to_csv(index=False, sep=";", decimal=","), []),
+    "tabs": (FRAME.to_csv(index=False, sep="\t"), []),
+    "pipes": (FRAME.to_csv(index=False, sep="|"), []),
+    "quoted decimal commas": (FRAME.to_csv(index=False, decimal=","), []),
+    "byte-order mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), []),
+    "CR": (CLEAN.replace("\n", "\r"), []),
+    "title": ('Label\n"Export, 2026";\n\n' + CLEAN, []),
+    "empty rows": (CLEAN.replace("\n0050", "\n\n,,,,,\n  \n,\n0050") + "\n\n", []),
+    "padding": (CLEAN.replace(",", " , "), []),
+    "padded quotes": (FRAME.to_csv(index=False, quoting=1).replace('","', '", "'), []),
+    "index column": (FRAME.to_csv(), []),
+    "trailing separator": (CLEAN.replace("\n", ",\n"), []),
+    "NA": (FRAME.assign(age=FRAME.age.astype(object).fillna("n/a")).to_csv(index=False), []),
+    "own missing token": (FRAME.to_csv(index=False, na_rep="-999"), ["--null-value=-999"]),
+    "upper-case header": (HEADER.upper() + "\n" + BODY, []),
+    "dates": (re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", CLEAN), ["--date-format", "%d.%m.%Y"]),
+    "UTF-16": (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
+    "no last newline": (CLEAN.rstrip(), []),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_spelling_changes_neither_the_model_nor_the_scores(cli, name):
+    expected = lr_spark.train(FRAME).predict(FRAME).probability
+    text, options = SPELLINGS[name]
+    varied, clean = cli.file(text, "varied.csv"), cli.file(CLEAN)
+    cli.train(varied, *options)
+    np.testing.assert_allclose(cli.predict(varied).probability, expected, atol=1e-9)
+    cli.train(clean)
+    np.testing.assert_allclose(cli.predict(varied, *options).probability, expected, atol=1e-9)
+
+
+def test_several_files_gzipped_in_other_column_orders_and_under_partition_folders(cli):
+    for member, part in FRAME.groupby("member"):
+        columns = [name for name in FRAME.columns if name != "member"][:: 1 if member else -1]
+        cli.file(gzip.compress(part[columns].to_csv(index=False).encode()), f"in/member={member}/part.csv.gz")
+    cli.file("", "in/_SUCCESS")
+    for path in ("in", "in/member=*/*.gz"):
+        cli.train(cli.folder / path)
+        assert cli.metrics["objective"] == pytest.approx(lr_spark.train(FRAME).summary["objective"], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("x,label\n1,0\n2,1,9\n", "data.csv has a row of 3 fields.*'2,1,9'"),
+        ("x,x,label\n1,1,0\n", "data.csv repeats the name 'x'"),
+        ("x,label\n1,0\nx,label\n2,1\n", "data.csv repeats its header"),
+        ('x,label\n1,0\n"2,1\n3,0\n', "quote that never closes"),
+        ('x,label\n1,0\n2,"1\n3,0\n', "quote that never closes"),
+        (b"x,label\n1,0\n\xe9,1\n", "data.csv is not utf-8.*xe9.*--encoding"),
+        ("x;label\n1,234;0\n2,500;1\n", "'1,234'.*--decimal"),
+        ("x,label\n1,0\n2,1\n3kg,0\n", "'x'.*'3kg'.*--null-value.*--categorical"),
+        ("x,label\n$1,0\n$2,1\n", "'x'.*'\\$"),
+        ("x,y\n1,0\n", "'label'.*--no-header"),
+        ("x,label\n", "no rows"),
+        ("", "is empty"),
+    ],
+)
+def test_faulty_csv_is_refused_with_the_cause(cli, text, says):
+    assert re.search(says, cli.train(cli.file(text), code=2).log)
+    assert not cli.model.exists()
+
+
+def test_kinds_are_decided_on_all_rows(cli):
+    rows = [f"{i % 3 if i < 2500 else 'abc'[i % 3]};{i % 5 if i < 5900 else '0,5'};{i % 2}" for i in range(6000)]
+    cli.train(cli.file("\n".join(["code;size;label", *rows])))
+    assert set(cli.coefficients) == {"(intercept)", "size", *(f"code={level}" for level in "012abc")}
+
+
+def test_thousands_separators_are_read_where_the_file_shows_them(cli):
+    for low, high in (("1.000", "3.000,0"), ("1,000", "3,000.0"), ("1 000", "3 000")):
+        rows = [f"{x};{y}" for x, y in zip([low] * 4 + [high] * 4, "00010111", strict=True)]
+        cli.train(cli.file("\n".join(["x;label", *rows])), "--reg-param", 0, "--tol", 1e-13)
+        assert cli.coefficients["x"] == pytest.approx(np.log(9) / 2000)
+
+
+def test_scoring_passes_text_through_and_refuses_a_clash(cli):
+    cli.train(cli.file(CLEAN), "--features", "age")
+    scores = cli.predict(cli.file('id,AGE,note\n007,1.50,"a, ""b""\nc"\n008,,NA\n', "new.csv"))
+    assert scores.iloc[:, :3].fillna("").to_numpy().tolist() == [["007", "1.50", 'a, "b"\nc'], ["008", "", "NA"]]
+    clash = cli.file("age,Probability\n1,2\n", "clash.csv")
+    result = cli("predict", "--model", cli.model, "--input", clash, "--output", cli.folder / "other", code=2)
+    assert "'Probability'" in result.log
+    assert list(cli.predict(clash, "--keep", "age")) == ["age", "prediction", "probability"]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(st.text('a,"\n', min_size=1, max_size=6), min_size=1, max_size=20), st.integers(1, 6))
+def test_a_split_file_gives_each_row_once_or_asks_to_be_read_whole(tmp_path_factory, notes, shards):
+    path = tmp_path_factory.mktemp("split") / "data.csv"
+    notes = [f"<{note}>" for note in notes]
+    pd.DataFrame({"note": notes, "label": 1}).to_csv(path, index=False)
+    file, reader = File(str(path), path.stat().st_size, path.stat().st_mtime), SplitReader(Csv(("label",)))
+
+    def read(splittable):
+        batches = (
+            batch for splits in deal([file], shards, splittable) for batch in reader.read_local(splits, ["note"])
+        )
+        return [note for batch in batches for note in batch.column(0).to_pylist()]
+
+    assert read(False) == notes
+    try:
+        assert read(True) == notes
+    except SplitInsideQuotes:
+        assert any("\n" in note for note in notes)
+
+
+def test_libsvm_matches_the_matrix_that_scikit_learn_wrote(cli):
+    X, y = words(300, 50)
+    dump_svmlight_file(X, 2 * y - 1, str(cli.folder / "data.svm"), comment="made here", query_id=np.ones(300, int))
+    cli.train(cli.folder / "data.svm")
+    assert cli.metrics["objective"] == pytest.approx(lr_spark.train(table_of(X, y)).summary["objective"], rel=1e-9)
+    scores = cli.predict(cli.file("+1 3:1\t1:2  9999:5 \r\n\n 1:2 3:1\n-1\n", "new.svm")).probability
+    found = cli.coefficients
+    margins = found["(intercept)"] + np.array([1, 1, 0]) * (found["features[3]"] + 2 * found["features[1]"])
+    np.testing.assert_allclose(np.log(scores / (1 - scores)), margins)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("1 7:1 7:2\n", "index 7 twice"),
+        ("1 a:1\n", "'a:1'"),
+        ("1 -1:1\n", "'-1:1'"),
+        ("1 4000000000:1\n", "33,554,432"),
+    ],
+)
+def test_faulty_libsvm_is_refused(cli, text, says):
+    assert says in cli.train(cli.file("0 1:1\n" + text, "data.libsvm"), code=2).log
+
+
+def test_a_large_row_group_of_many_columns_is_read_whole_and_in_order(cli):
+    X, y = numbers(40_000, 60)
+    table_of(X, y).to_pandas().to_parquet(path := cli.folder / "wide.parquet")
+    cli.train(path)
+    np.testing.assert_array_equal(cli.predict(path).iloc[:, :60], X)
+
+
+def test_a_file_that_is_not_parquet_is_named(cli):
+    assert "data.parquet" in cli.train(cli.file("text", "data.parquet"), code=2).log

@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+from support import numbers, people, table_of
+
+import lr_spark
+from lr_spark.core.shards import merge_all
+from lr_spark.errors import InputError
+from lr_spark.features.row_hash import uniform_hash
+from lr_spark.model.sketch import Ranking, Sketch
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_binary_metrics_match_scikit_learn(weighted, positive):
+    X, y = numbers(2000, 2)
+    weights = np.random.default_rng(0).random(len(y)) if weighted else np.ones(len(y))
+    table = table_of(X.round(), y, w=weights)
+    model = lr_spark.train(table, exclude="w", positive_label=positive, threshold=0.4)
+    found, p = model.evaluate(table, weight="w" if weighted else None), model.predict(table)["probability"].to_numpy()
+    truth, w = y == positive, {"sample_weight": weights}
+    on_scores = {
+        "log_loss": "log_loss",
+        "auc_roc": "roc_auc_score",
+        "auc_pr": "average_precision_score",
+        "brier": "brier_score_loss",
+    }
+    for name, function in on_scores.items():
+        assert found[name] == pytest.approx(getattr(metrics, function)(truth, p.round(12), **w)), name
+    for name in ("accuracy", "precision", "recall", "f1"):
+        assert found[name] == pytest.approx(getattr(metrics, f"{name}_score")(truth, p > 0.4, **w)), name
+    predicted = model.predict(table)["prediction"]
+    np.testing.assert_allclose(found["confusion_matrix"], metrics.confusion_matrix(y, predicted, **w))
+    if not weighted:
+        assert found["ks"] == pytest.approx(stats.ks_2samp(p[truth].round(12), p[~truth].round(12)).statistic)
+        bins = pd.DataFrame(found["calibration"])
+        np.testing.assert_allclose([bins.observed, bins.predicted], calibration_curve(truth, p, n_bins=10))
+
+
+def test_metrics_of_several_classes_match_scikit_learn():
+    X, y = numbers(classes=3)
+    model = lr_spark.train(table_of(X, y))
+    found, p = model.evaluate(table_of(X, y)), np.array(model.predict(table_of(X, y))["probability"].to_pylist())
+    assert found["log_loss"] == pytest.approx(metrics.log_loss(y, p)) == model.summary["metrics"]["log_loss"]
+    assert found["auc_roc"] == pytest.approx(metrics.roc_auc_score(y, p, multi_class="ovr"))
+    assert found["brier"] == pytest.approx(metrics.brier_score_loss(y, p))
+    per_class = pd.DataFrame(found["per_class"]).loc[["precision", "recall", "f1", "support"]]
+    np.testing.assert_allclose(per_class, metrics.precision_recall_fscore_support(y, p.argmax(axis=1)))
+
+
+@pytest.mark.parametrize("rate", [0.4, 1e-4])
+@pytest.mark.parametrize("shape", ["plain", "narrow", "tied", "sorted"])
+def test_the_sketched_auc_is_within_a_ten_thousandth(shape, rate):
+    rng = np.random.default_rng(0)
+    y = rng.random(1_200_000) < rate
+    scores = rng.normal(size=len(y)) + y
+    scores = {"narrow": -7 + scores * 1e-6, "tied": np.where(scores < 0.5, scores.round(), scores)}.get(shape, scores)
+    if shape == "sorted":
+        scores, y = np.sort(scores), y[np.argsort(scores)]
+
+    def sketch(values):
+        pieces = [Sketch(2**15, [(piece, None)]) for piece in np.array_split(values, 6)]
+        return merge_all(Sketch(2**15, [piece.points()]) for piece in pieces)
+
+    areas = Ranking.of(sketch(scores[y]), sketch(scores[~y])).areas()
+    assert areas["auc_roc"] == pytest.approx(metrics.roc_auc_score(y, scores), abs=1e-4)
+
+
+def test_held_out_rows_shape_neither_the_model_nor_its_encoding():
+    frame = people(2000)
+    held = uniform_hash([table_of(np.zeros((2000, 0)), frame.id)["label"].combine_chunks()], 2000, 3) < 0.25
+    frame.loc[held & (frame.plan == "plus"), "plan"] = "held out only"
+    model = lr_spark.train(frame, holdout=0.25, group="id", seed=3, partitions=4)
+    expected = lr_spark.train(frame[~held], validation=frame[held])
+    pd.testing.assert_frame_equal(model.coefficients, expected.coefficients)
+    assert model.summary["metrics"]["rows"] == held.sum()
+    assert model.summary["metrics"]["auc_roc"] == pytest.approx(expected.evaluate(frame[held])["auc_roc"])
+
+
+def test_a_tuned_threshold_is_the_best_and_is_stored(cli):
+    validation = people(seed=1)
+    path = cli.file(validation, "validation.parquet")
+    cli.train(cli.file(people()), "--validation", path, "--threshold", "f1")
+    scores, truth = cli.predict(path), validation.label == "yes"
+    best = max(metrics.f1_score(truth, scores.probability >= cut) for cut in scores.probability[::1].unique()[:600])
+    assert metrics.f1_score(truth, scores.prediction == "yes") == pytest.approx(best) == cli.evaluate(path)["f1"]
+
+
+@pytest.mark.parametrize("gate", [["--min-auc", 0.95], ["--max-log-loss", 0.1]])
+def test_a_failed_gate_publishes_nothing(cli, gate):
+    assert gate[0] in cli.train(cli.file(people()), "--holdout", 0.3, *gate, code=3).log
+    assert not cli.model.exists()
+
+
+def test_evaluation_refuses_labels_that_it_cannot_use():
+    model, frame = lr_spark.train(people()), people(5)
+    with pytest.raises(InputError, match="does not know: 'maybe' \\(5 rows\\)"):
+        model.evaluate(frame.assign(label="maybe"))
+    frame.loc[0, "label"] = None
+    with pytest.raises(InputError, match="missing in 1 rows"):
+        model.evaluate(frame)
+    assert model.evaluate(frame, missing="drop")["rows"] == 4
+
+
+def test_explanations_are_the_largest_contributions():
+    frame = people().dropna()
+    model = lr_spark.train(frame, features=["age", "plan", "member"])
+    found = model.coefficients.set_index("feature").coefficient
+    expected = pd.DataFrame(
+        {
+            "age": found["age"] * (frame.age - frame.age.mean()),
+            "member": found["member"] * (frame.member - frame.member.mean()),
+            "plan": found["plan=" + frame.plan].to_numpy(),
+        }
+    )
+    for (_, row), terms in zip(expected.iterrows(), model.predict(frame, explain=2).explanation, strict=True):
+        assert [term["column"] for term in terms] == list(row.abs().nlargest(2).index)
+        assert terms[0]["contribution"] == pytest.approx(row[terms[0]["column"]])
