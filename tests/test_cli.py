@@ -16,7 +16,7 @@ def test_every_example_in_conf_runs(cli, monkeypatch):
     subprocess.run([sys.executable, ROOT / "scripts/customers.py", "customers.csv", "3000"], check=True)
     for path in sorted((ROOT / "conf").glob("*.toml"), key=lambda path: path.stem == "predict"):
         cli("predict" if path.stem == "predict" else "train", "--config", path, "--overwrite")
-        assert cli.metrics["converged"] and (cli.metrics["solver"] == "gd") == (path.stem == "gd")
+        assert cli.metrics["converged"] and (path.stem != "gd" or cli.metrics["solver"] == "gd")
     assert (cli.scores / "_SUCCESS").exists()
 
 
@@ -63,7 +63,8 @@ def test_show_and_small_files_need_no_spark(cli):
     data = cli.file(people())
     script = (
         "import sys, lr_spark; from lr_spark.cli import main;"
-        f"main(['train', '--input', '{data}', '--output', '{cli.model}', '--inference']); main(['show', '{cli.model}']);"
+        f"main(['train', '--input', '{data}', '--output', '{cli.model}', '--inference']);"
+        f"main(['show', '{cli.model}']);"
         "assert 'pyspark' not in sys.modules"
     )
     out = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout

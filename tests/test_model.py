@@ -26,9 +26,7 @@ def test_a_saved_model_loads_whole(tmp_path, classes, options):
     loaded = lr_spark.load(tmp_path)
     np.testing.assert_array_equal(matrix_of(loaded), matrix_of(model))
     pd.testing.assert_frame_equal(loaded.coefficients, model.coefficients)
-    assert duckdb.read_parquet(str(tmp_path / "coefficients.parquet")).count("*").fetchone() == (
-        len(model.coefficients),
-    )
+    assert len(duckdb.read_parquet(str(tmp_path / "coefficients.parquet"))) == len(model.coefficients)
     assert "<script>" not in loaded._repr_html_() and "<table" in loaded._repr_html_()
 
 

@@ -91,7 +91,7 @@ def test_hashing_is_crc32_of_the_lower_case_level():
 
 
 def test_too_many_levels_point_to_hashing_and_ids_are_still_left_out(monkeypatch):
-    monkeypatch.setattr(vocabulary, "MAX_LEVELS", 5000)
+    monkeypatch.setattr(vocabulary, "MAX_LEVELS", 15_000)
     rows = np.arange(400_000)
     table = {"id": rows.astype(str), "site": (rows // 20).astype(str), "x": rows % 7, "label": rows % 2}
     with pytest.raises(InputError, match="'site' has about .* --hash site"):

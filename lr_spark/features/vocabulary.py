@@ -35,9 +35,9 @@ class Vocabulary:
         table = pa.table({"value": grouped["value"], "rows": grouped["rows_sum"]})
         if self.thinning > 1 or len(table) > MAX_LEVELS:
             sums = checksums(table["value"].combine_chunks())
-            self.thinning = max(self.thinning, 64)
+            self.thinning = max(self.thinning, 8)
             while np.count_nonzero(sums % self.thinning == 0) > MAX_LEVELS:
-                self.thinning *= 64
+                self.thinning *= 8
             table = table.filter(sums % self.thinning == 0)
         self.pieces = [table]
         return table

@@ -2,7 +2,6 @@
 
 import mmap
 import tempfile
-from collections.abc import Iterable
 from itertools import pairwise
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ import pyarrow.parquet as pq
 
 from lr_spark.features.source import BATCH_BYTES, Batches
 from lr_spark.formats.csv import bind_columns
-from lr_spark.formats.files import File, Split, scratch_roots
+from lr_spark.formats.files import Split, scratch_roots
 
 FEWEST_ROWS = 2048  # Python's cost is for each column of each batch
 MOST_STREAMED_COLUMNS = 40  # streaming holds a dictionary and a page of each: up to 3 MB a column
@@ -39,17 +38,9 @@ def decoded_size(path: str) -> int:
     return sum(_decoded_size(metadata.row_group(index)) for index in range(metadata.num_row_groups))
 
 
-def read_spooled(pieces: Iterable[bytes], file: File, columns: list[str], every: bool) -> Batches:
-    """From a stream. The footer comes last, so the file is copied to scratch first."""
-    with tempfile.NamedTemporaryFile(dir=scratch_roots()[0]) as copy:
-        copy.writelines(pieces)
-        copy.flush()
-        yield from read_parquet(Split.whole(file), columns, every, copy.name)
-
-
-def read_parquet(split: Split, columns: list[str], every: bool, copy: str | None = None) -> Batches:
+def read_parquet(split: Split, columns: list[str], every: bool) -> Batches:
     """The row groups whose middle lies in the split."""
-    with open_parquet(copy or split.file.path) as file:
+    with open_parquet(split.file.path) as file:
         own = bind_columns(file.schema_arrow.names, columns, every, split.file.path)
         metadata, before = file.metadata, 0
         for index in range(metadata.num_row_groups):

@@ -13,7 +13,7 @@ from lr_spark.features.source import Batches, regrouped
 from lr_spark.formats.csv import Csv, Layout
 from lr_spark.formats.files import File, Split
 from lr_spark.formats.libsvm import Libsvm
-from lr_spark.formats.parquet import read_parquet, read_spooled
+from lr_spark.formats.parquet import read_parquet
 from lr_spark.formats.text import HEAD_BYTES, local_head, raw_pieces
 
 TextFormat = Csv | Libsvm
@@ -50,20 +50,18 @@ class SplitReader:
                 yield from _with_partition(read_parquet(split, own, self.every_column), file, columns)
             else:
                 layout = self.layout(local_head(file), file) if split.start else None
-                yield from self.read_stream(raw_pieces(split), split, columns, layout)
+                yield from self.read_text(raw_pieces(split), split, columns, layout)
 
     def layout(self, head: bytes, file: File) -> Layout | None:
         return self.text_format.layout(head, file.path) if isinstance(self.text_format, Csv) else None
 
-    def read_stream(self, pieces: Iterator[bytes], split: Split, columns: list[str], layout: Layout | None) -> Batches:
+    def read_text(self, pieces: Iterator[bytes], split: Split, columns: list[str], layout: Layout | None) -> Batches:
         """A split that does not begin its file needs the file's layout."""
         own = [name for name in columns if name not in split.file.partition]
         if isinstance(self.text_format, Libsvm):
             yield from _with_partition(self.text_format.read(pieces, split, own), split.file, columns)
             return
-        if self.text_format is None:
-            yield from _with_partition(read_spooled(pieces, split.file, own, self.every_column), split.file, columns)
-            return
+        assert self.text_format is not None
         first = next(pieces, b"")
         if layout := layout or self.layout(first[:HEAD_BYTES], split.file):
             batches = self.text_format.read(chain([first], pieces), split, layout, own, self.every_column)

@@ -11,7 +11,6 @@ import pyarrow as pa
 from pyspark import Accumulator, AccumulatorParam, StorageLevel
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
 from lr_spark.errors import SourceChanged
@@ -25,9 +24,10 @@ from lr_spark.model.scoring import Counts, Predictor
 from lr_spark.options import CellOptions, InputOptions, assignments
 from lr_spark.progress import log
 from lr_spark.spark.failures import plain_errors
-from lr_spark.spark.lines import conformed, literal_path, spark_schema
+from lr_spark.spark.lines import literal_path
 from lr_spark.spark.session import private_copy
 from lr_spark.spark.sources import FrameSource, renamed
+from lr_spark.spark.types import arrow_schema, conformed, spark_schema
 
 T = TypeVar("T")
 READER_DEFAULTS = {"json": {"mode": "FAILFAST"}, "xml": {"mode": "FAILFAST"}}  # Spark's would make bad rows null
@@ -149,7 +149,7 @@ def scored(source: FrameSource, predictor: Predictor) -> tuple[DataFrame, Accumu
     types = {field.name: field.dataType for field in source.frame.schema}
     schema = StructType([*(StructField(name, types[name]) for name in predictor.kept), *spark_schema(predictor.added)])
     counts = source.context.accumulator(Counts(), _CountsParam())
-    score = partial(conformed, partial(_score, predictor, counts), to_arrow_schema(schema))
+    score = partial(conformed, partial(_score, predictor, counts), arrow_schema(schema))
     return source.selected(predictor.columns).mapInArrow(score, schema), counts
 
 

@@ -1,4 +1,4 @@
-"""Files on any file system: Spark's text reader streams their raw bytes as lines, and our readers decode them."""
+"""CSV and LIBSVM on any file system: Spark's text reader streams their raw bytes as lines, and our readers decode them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,30 +10,21 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
-from pyspark.sql.types import StructField, StructType
 
-from lr_spark.features.columns import is_ml_vector
 from lr_spark.features.source import Batches, Outline, regrouped
 from lr_spark.formats.csv import Layout
 from lr_spark.formats.files import File, Split
-from lr_spark.formats.reader import SplitReader, reading
+from lr_spark.formats.reader import SplitReader
 from lr_spark.formats.storage import Storage
 from lr_spark.spark.session import private_copy
 from lr_spark.spark.sources import FrameSource
+from lr_spark.spark.types import arrow_schema, conformed, spark_schema
 
 
 def literal_path(path: str) -> str:
     """Spark reads every path as a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", f"file:{path}" if path.startswith("/") else path)
-
-
-def spark_schema(schema: pa.Schema) -> StructType:
-    return StructType(
-        [StructField(f.name, VectorUDT() if is_ml_vector(f.type) else from_arrow_type(f.type)) for f in schema]
-    )
 
 
 @dataclass(frozen=True)
@@ -46,8 +37,7 @@ class LineDecoder:
         for (uri, start), runs in groupby(_runs(regrouped(batches)), key=lambda run: run[0]):
             file, layout = self.files[unquote(urlsplit(uri).path)]
             split = Split.whole(file) if file.compression else Split(file, start, start + self.split_bytes)
-            with reading(file.path):
-                yield from self.reader.read_stream((data for _, data in runs), split, columns, layout)
+            yield from self.reader.read_text((data for _, data in runs), split, columns, layout)
 
 
 def _runs(batches: Batches) -> Iterator[tuple[tuple[str, int], bytes]]:
@@ -98,21 +88,5 @@ class LineSource(FrameSource):
         """As a DataFrame of its columns."""
         schema = spark_schema(self.outline.schema)
         decode = partial(self.decoder.decode, self.outline.schema.names)
-        frame = self.frame.mapInArrow(partial(conformed, decode, to_arrow_schema(schema)), schema)
+        frame = self.frame.mapInArrow(partial(conformed, decode, arrow_schema(schema)), schema)
         return FrameSource(frame, self.partitions, self.outline)
-
-
-def conformed(function: Callable[[Batches], Batches], schema: pa.Schema, batches: Batches) -> Batches:
-    """Spark wants the very types that it declared, down to the names of list items."""
-    for batch in function(batches):
-        arrays = [_as_type(column, field.type) for column, field in zip(batch.columns, schema, strict=True)]
-        yield pa.RecordBatch.from_arrays(arrays, schema.names)
-
-
-def _as_type(column: pa.Array, wanted: pa.DataType) -> pa.Array:
-    if column.type == wanted or pa.types.is_timestamp(wanted):
-        return column
-    if is_ml_vector(wanted):
-        children = [column.field(field.name).cast(field.type) for field in wanted]
-        return pa.StructArray.from_arrays(children, fields=list(wanted), mask=column.is_null())
-    return column.cast(wanted)

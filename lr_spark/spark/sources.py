@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD, SparkContext, TaskContext
-from pyspark.sql import DataFrame, functions
-from pyspark.sql.pandas.types import to_arrow_type
-from pyspark.sql.types import DoubleType, StructField
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.types import DoubleType
 
 from lr_spark.core.shards import M, Shards
 from lr_spark.features.chunks import Chunker
@@ -22,6 +22,7 @@ from lr_spark.formats.files import Split
 from lr_spark.formats.reader import SplitReader
 from lr_spark.spark import tasks
 from lr_spark.spark.shards import StagedShards, Staging, gather, parcel_of
+from lr_spark.spark.types import arrow_schema
 
 SHARD_BYTES = 2**30
 SUMMARY_BYTES = 2**24  # a generous guess at one shard's vocabularies or metrics
@@ -85,8 +86,7 @@ def _read_splits(
 
 class FrameSource(ClusterSource):
     def __init__(self, frame: DataFrame, partitions: int | None = None, outline: Outline | None = None) -> None:
-        schema = pa.schema([(field.name, _arrow_type(field)) for field in frame.schema])
-        super().__init__(frame.sparkSession.sparkContext, outline or Outline(schema))
+        super().__init__(frame.sparkSession.sparkContext, outline or Outline(arrow_schema(frame.schema)))
         self.frame, self.partitions = frame, partitions
 
     def selected(self, columns: list[str]) -> DataFrame:
@@ -98,14 +98,17 @@ class FrameSource(ClusterSource):
     def encoded(self, columns: list[str]) -> tuple[DataFrame, Callable[[Batches], Batches]]:
         """What Spark sends, and how to turn that into batches of the columns."""
         types = {field.name: field.dataType for field in self.frame.schema}
-        packed = [name for name in columns if isinstance(types[name], DoubleType)]
-        if len(packed) < 8:
-            return self.selected(columns), partial(renamed, columns)
-        # The JVM converts one array of doubles to Arrow a third faster than as many columns.
-        others = [name for name in columns if not isinstance(types[name], DoubleType)]
+        doubles = [name for name in columns if isinstance(types[name], DoubleType)]
+        # The JVM converts one array of doubles to Arrow faster than as many columns.
+        packed = doubles if len(doubles) >= 8 else []
+        others = [name for name in columns if not (packed and isinstance(types[name], DoubleType))]
         frame = self.selected(others + packed)
+        own = zip(others, frame.columns, strict=False)
+        sent = [_without_null_fields(frame[c]).alias(c) if isinstance(types[name], VectorUDT) else c for name, c in own]
+        if not packed:
+            return frame.select(*sent), partial(renamed, others)
         array = functions.expr(f"array({', '.join(frame.columns[len(others) :])})")
-        return frame.select(*frame.columns[: len(others)], array), partial(_unpacked, others, packed)
+        return frame.select(*sent, array.alias("packed")), partial(_unpacked, others, packed)
 
     def rdd(self, columns: list[str], function: PerShard) -> RDD:
         frame, decode = self.encoded(columns)
@@ -117,11 +120,12 @@ class FrameSource(ClusterSource):
         return self.context.parallelize([0], 1).map(lambda shard: function(shard, iter(())))
 
 
-def _arrow_type(field: StructField) -> pa.DataType:
-    try:
-        return to_arrow_type(field.dataType)
-    except TypeError:
-        return pa.binary()  # no model can use it, and the error comes if one tries
+def _without_null_fields(vector: Column) -> Column:
+    """A dense vector's indices are null, and Spark's Arrow writer takes quadratic time over a run of null lists."""
+    fields = functions.unwrap_udt(vector)
+    indices = functions.coalesce(fields["indices"], functions.array().cast("array<int>"))
+    parts = {"type": fields["type"], "size": fields["size"], "indices": indices, "values": fields["values"]}
+    return functions.when(vector.isNotNull(), functions.struct(*(part.alias(name) for name, part in parts.items())))
 
 
 def _estimated_size(frame: DataFrame) -> int:

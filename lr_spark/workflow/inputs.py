@@ -20,7 +20,6 @@ from lr_spark.workflow.listing import Listing, list_input
 
 SMALL_BYTES = 32 * 2**20  # the driver reads this much sooner than Spark can
 HEAD_ROWS = 2000
-LARGEST_STREAMED = 2**30
 OUR_FORMATS = ("parquet", "csv", "libsvm")
 
 
@@ -60,12 +59,9 @@ def open_input(engine: Engine, options: InputOptions, expected: Expected) -> Inp
         listing, options = _pruned(engine, listing, options)
     # Only on the local disk can tasks write scores themselves; elsewhere Spark must, from a DataFrame.
     as_frame = expected.scores_to is not None and not (expected.scores_to.is_local and place.is_local)
-    needs_scan = bool(options.where or options.reader_option or as_frame)
-    by_spark = needs_scan or not place.is_local
+    by_spark = bool(options.where or options.reader_option or as_frame) or not place.is_local
     if file_format not in OUR_FORMATS or (file_format == "parquet" and by_spark):
         source = _through_spark(engine, listing.roots, file_format, options, listing)
-        if file_format == "parquet" and not needs_scan and _worth_streaming(engine, listing, options):
-            source = _from_lines(engine, listing, SplitReader(None), source.outline, False, options, False)
         return Input(source, {"format": file_format}, listing)
     reader, outline, spelling = _described(listing, file_format, options, expected)
     splittable = file_format == "parquet" or (engine.split_text and _has_plain_line_ends(spelling["encoding"]))
@@ -81,14 +77,6 @@ def open_input(engine: Engine, options: InputOptions, expected: Expected) -> Inp
         source = FileSource(context, outline, reader, shards)
         engine.callback(source.close)
     return Input(source, spelling, listing)
-
-
-def _worth_streaming(engine: Engine, listing: Listing, options: InputOptions) -> bool:
-    """Arrow decodes Parquet several times faster than the JVM, but must be sent whole files with all their columns."""
-    enough = len(listing.files) >= engine.spark.sparkContext.defaultParallelism
-    return (
-        enough and max(file.size for file in listing.files) <= LARGEST_STREAMED and not getattr(options, "features", ())
-    )
 
 
 def _has_plain_line_ends(encoding: str) -> bool:
@@ -165,9 +153,7 @@ def _csv_outline(listing: Listing, reader: SplitReader) -> tuple[Outline, str]:
         if len(data) >= HEAD_BYTES:
             data = data[: after_last_line(data)]
         try:
-            head = next(
-                reader.read_stream(iter([data]), Split.whole(File(file.path, 0, 0)), schema.names, layout), None
-            )
+            head = next(reader.read_text(iter([data]), Split.whole(File(file.path, 0, 0)), schema.names, layout), None)
         except (InputError, SplitInsideQuotes):
             head = None  # it may only have been cut short; the full read reports real faults
         empty = pa.RecordBatch.from_pylist([], schema)

@@ -79,7 +79,7 @@ def _writer(source: Source, predictor: Predictor, folder: Place) -> ScoreWriter:
     kept = [source.outline.schema.field(name).with_nullable(True) for name in predictor.kept]
     schema = pa.schema([*kept, *predictor.added])
     if any(is_ml_vector(field.type) for field in schema):
-        from lr_spark.spark.lines import spark_schema
+        from lr_spark.spark.types import spark_schema
 
         schema = schema.with_metadata({SPARK_SCHEMA_KEY: spark_schema(schema).json()})  # so Spark sees vectors again
     return ScoreWriter(predictor, schema, folder.path)

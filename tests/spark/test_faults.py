@@ -127,6 +127,7 @@ def test_dynamic_allocation_and_speculation(cli, tmp_path):
         "enabled": "true",
         "shuffleTracking.enabled": "true",
         "initialExecutors": 2,
+        "executorIdleTimeout": "2s",
         "cachedExecutorIdleTimeout": "2s",
     }
     speculation = {

@@ -66,7 +66,7 @@ def test_input_model_and_scores_on_a_file_system_that_only_hadoop_opens(spark, c
     np.testing.assert_allclose(scores.probability, lr_spark.train(FRAME).predict(FRAME).probability)
 
 
-def test_parquet_files_streamed_through_hadoop_arrive_byte_for_byte(spark, cli, viewfs):
+def test_partitioned_parquet_through_hadoop(spark, cli, viewfs):
     frame = FRAME.assign(noise=np.random.default_rng(0).normal(size=600), part=np.repeat(["a", "b", "c"], 200))
     for part, rows in frame.groupby("part"):
         cli.file(rows.drop(columns="part").reset_index(drop=True), f"in/part={part}/data.parquet")
