@@ -65,6 +65,11 @@ def test_levels_match_in_any_letter_case_and_unseen_ones_contribute_nothing():
     assert model.evaluate(pd.DataFrame({"plan": ["gold", "pro"], "label": ["yes", "no"]}))["unseen"] == {"plan": 1}
 
 
+def test_unicode_spellings_of_a_level_are_one_level():
+    table = {"x": ["café au lait", "cafe\u0301\u00a0au lait", "ｃａｆé au lait", "thé", None], "label": [0, 1, 0, 1, 0]}
+    assert len(by_feature(lr_spark.train(table))) == 4
+
+
 def test_rare_levels_are_pooled_and_the_pool_survives_saving(tmp_path):
     frame = people()[["plan", "label"]]
     frame.loc[:5, "plan"] = list("abcdef")

@@ -1,6 +1,7 @@
 """Choose the feature columns and decide what each holds. The same rules judge the first rows and all the data."""
 
 from dataclasses import replace
+from typing import Literal
 
 import pyarrow as pa
 
@@ -120,7 +121,7 @@ def ambiguity_error(column: Column, census: Census, spelling: CellOptions) -> In
     )
 
 
-def shown_decimal_comma(censuses: dict[str, Census]) -> str | None:
+def shown_decimal_comma(censuses: dict[str, Census]) -> Literal[","] | None:
     shown = any(c.cells[Shape.COMMA] > c.cells[Shape.POINT] and c.mostly(Kind.NUMBER) for c in censuses.values())
     return "," if shown else None
 

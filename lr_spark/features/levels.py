@@ -1,5 +1,6 @@
 """The levels of a categorical column: their codes, the keys by which they match, and their hashes."""
 
+import unicodedata
 import zlib
 
 import numpy as np
@@ -35,6 +36,10 @@ def levels_of(cells: pa.Array, null_values: tuple[str, ...]) -> tuple[Array, pa.
 
 def keys_of(text: pa.Array, case_sensitive: bool) -> pa.Array:
     """Levels with the same key are one level. A whole number matches whether it is typed as 2 or as 2.0."""
+    if (foreign := pc.invert(pc.string_is_ascii(text)).fill_null(False)).true_count:
+        # Accents may be composed or not, and spreadsheets bring no-break spaces and full-width letters.
+        normal = [unicodedata.normalize("NFKC", level) for level in text.filter(foreign).to_pylist()]
+        text = pc.replace_with_mask(text, foreign, pa.array(normal, pa.string()))
     if pc.match_substring(text, ".0").true_count:
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return text if case_sensitive else pc.utf8_lower(text)

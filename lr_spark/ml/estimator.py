@@ -34,7 +34,7 @@ class LogisticRegression(Estimator, LogisticParams):
     def fitMultiple(self, dataset: DataFrame, paramMaps: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """Settings that read the same columns share one staging of the data."""
         estimators = sorted(enumerate(self.copy(params) for params in paramMaps), key=lambda each: each[1]._reads())
-        models = []
+        models: list[tuple[int, Any]] = []
         for _, group in groupby(estimators, lambda each: each[1]._reads()):
             indices, alike = zip(*group, strict=True)
             models.extend(zip(indices, _fit_together(dataset, alike), strict=True))

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pyspark.ml.classification import _LogisticRegressionParams
 from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.ml.param import Param, Params
-from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLWritable
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsReader, DefaultParamsWriter, MLWritable
 
 from lr_spark.options import flag
 
@@ -27,7 +27,7 @@ BOUNDS = (
 )
 
 
-class LogisticParams(_LogisticRegressionParams, MLWritable, MLReadable):
+class LogisticParams(_LogisticRegressionParams, MLWritable, DefaultParamsReadable):
     def setParams(self, **params: Any) -> Self:
         if unknown := [name for name in params if not self.hasParam(name)]:
             raise TypeError(f"LogisticRegression has no parameter {unknown[0]!r}")

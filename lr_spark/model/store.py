@@ -61,8 +61,8 @@ def loads(data: bytes, where: str) -> FittedModel:
     return FittedModel(
         Encoding(tuple(columns), classes, footer["case_sensitive"], footer["hash_bits"]),
         matrix("coefficient", 0.0),
-        *(footer[key] for key in ("one_vs_rest", "threshold", "roles", "spelling", "summary")),
-        {name: matrix(name, np.nan) for name in table.column_names[5:]},
+        **{key: footer[key] for key in ("one_vs_rest", "threshold", "roles", "spelling", "summary")},
+        statistics={name: matrix(name, np.nan) for name in table.column_names[5:]},
     )
 
 

@@ -26,7 +26,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
         item = item.item() if hasattr(item, "item") else item
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    return json.dumps(finite(value), indent=indent, ensure_ascii=False)
+    return json.dumps(finite(value), indent=indent)
 
 
 def parquet_bytes(table: pa.Table, footer: dict[str, Any] | None = None) -> bytes:

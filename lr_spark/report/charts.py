@@ -108,6 +108,7 @@ def curves(rankings: dict[str, Ranking], calibration: list[dict[str, float]]) ->
     diagonal, legend = [[(0.0, 0.0), (1.0, 1.0)]], _legend(list(shown))
     roc = [_thinned(np.append(0, r.fallout), np.append(0, r.recall)) for r in shown.values()]
     precision = [_thinned(r.recall, r.precision) for r in shown.values()]
+    chance = [[(0.0, r.precision[-1]), (1.0, r.precision[-1])] for r in shown.values()]
     observed = [(each["predicted"], each["observed"]) for each in calibration]
     figures = [
         Figure(
@@ -123,8 +124,8 @@ def curves(rankings: dict[str, Ranking], calibration: list[dict[str, float]]) ->
             ),
             Figure(
                 "Precision and recall",
-                "At every threshold.",
-                _draw(_share("recall"), _share("precision"), precision),
+                "Dashed: chance.",
+                _draw(_share("recall"), _share("precision"), precision, chance),
                 legend,
             ),
         ]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
@@ -143,8 +144,12 @@ def _category(model: FittedModel, column: EncodedColumn, own: Array, dialect: Di
             raise InputError(f"Column {column.name!r} is hashed with CRC-32, which DuckDB lacks. Use --dialect spark.")
         key = dialect.checksum.format(key, 2**encoding.hash_bits)
     keys = keys_of(column.levels, encoding.case_sensitive).to_pylist()
-    pairs = ((level, own[min(place, column.size)]) for place, level in enumerate(keys))
-    cases = "".join(f"\n    WHEN {dialect.text(level)} THEN {_number(value)}" for level, value in pairs if value)
+    # SQL cannot normalise Unicode, so a level is listed both as its key and as training spelled it.
+    spelled = (column.levels if encoding.case_sensitive else pc.utf8_lower(column.levels)).to_pylist()
+    pairs = {level: own[min(place, column.size)] for names in (spelled, keys) for place, level in enumerate(names)}
+    cases = "".join(
+        f"\n    WHEN {dialect.text(level)} THEN {_number(value)}" for level, value in pairs.items() if value
+    )
     missing = _among(text, [*MISSING_TEXT, *model.spelling.get("null_value", ())], dialect)
     present = f"CASE {key}{cases} ELSE 0e0 END" if cases else "0e0"
     return f"CASE WHEN {missing} THEN {_number(own[-1] if column.has_missing else 0)} ELSE {present} END"

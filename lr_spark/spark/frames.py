@@ -18,7 +18,7 @@ from lr_spark.features.columns import Column, Kind
 from lr_spark.features.kinds import head_censuses, shown_decimal_comma
 from lr_spark.features.scalars import stray_error, to_floats
 from lr_spark.features.shapes import Shape
-from lr_spark.features.source import Batches
+from lr_spark.features.source import Batches, regrouped
 from lr_spark.formats.files import File
 from lr_spark.model.scoring import Counts, Predictor
 from lr_spark.options import CellOptions, InputOptions, assignments
@@ -26,7 +26,7 @@ from lr_spark.progress import log
 from lr_spark.spark.failures import plain_errors
 from lr_spark.spark.lines import literal_path
 from lr_spark.spark.session import private_copy
-from lr_spark.spark.sources import FrameSource, renamed
+from lr_spark.spark.sources import FrameSource
 from lr_spark.spark.types import arrow_schema, conformed, spark_schema
 
 T = TypeVar("T")
@@ -155,5 +155,6 @@ def scored(source: FrameSource, predictor: Predictor) -> tuple[DataFrame, Accumu
 
 def _score(predictor: Predictor, total: Accumulator[Counts], batches: Batches) -> Batches:
     counts = Counts()
-    yield from predictor.predict(renamed(predictor.columns, batches), counts)
+    named = regrouped(pa.RecordBatch.from_arrays(batch.columns, predictor.columns) for batch in batches)
+    yield from predictor.predict(named, counts)
     total.add(counts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, cast
 
 from pyspark.sql import SparkSession
 
@@ -16,7 +16,7 @@ OBJECT_STORES = ("s3", "s3a", "gs", "oss", "cos")  # a new object appears whole,
 
 class HadoopStorage:
     def __init__(self, spark: SparkSession) -> None:
-        self.jvm: Any = spark._jvm
+        self.jvm = cast(Any, spark._jvm)
         self.hadoop = self.jvm.org.apache.hadoop
         self.conf = spark._jsparkSession.sessionState().newHadoopConf()
         self._path_class = self.hadoop.fs.Path

@@ -1,4 +1,4 @@
-"""CSV and LIBSVM on any file system: Spark's text reader streams their raw bytes as lines, and our readers decode them."""
+"""CSV and LIBSVM on any file system: Spark streams the raw lines, and our readers parse them."""
 
 import re
 from collections.abc import Callable, Iterator

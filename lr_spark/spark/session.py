@@ -108,9 +108,13 @@ def _logging_was_configured(conf: SparkConf) -> bool:
     return conf.contains("spark.log.level") or "log4j" in conf.get("spark.driver.extraJavaOptions", "")
 
 
+def has_one_executor(context: SparkContext) -> bool:
+    return str(context.master).partition("[")[0] == "local"
+
+
 def _await_executors(context: SparkContext) -> None:
     """Blocks stay where they are staged, so an executor that joins a moment late would have nothing to do."""
-    if context.master.startswith("local") and not context.master.startswith("local-cluster"):
+    if has_one_executor(context):
         return
     if context.getConf().get("spark.dynamicAllocation.enabled", "false") == "true":
         return

@@ -19,6 +19,7 @@ from lr_spark.core.shards import M
 from lr_spark.errors import SourceChanged
 from lr_spark.progress import log
 from lr_spark.spark import tasks
+from lr_spark.spark.session import has_one_executor
 from lr_spark.spark.tasks import Handle, Outcome, Parcel
 
 INLINE_BYTES = 2**19
@@ -94,7 +95,7 @@ class Staging:
         """Spark deals a round of tasks to each executor in turn; one that gets none cleans up when it ends."""
         with suppress(Py4JError, AttributeError), self.resources:
             self.handles.unpersist()
-            count = 1 if self.context.master.startswith(("local[", "local ")) else self.context.defaultParallelism
+            count = 1 if has_one_executor(self.context) else self.context.defaultParallelism
             self.context.parallelize(range(count), count).mapPartitions(partial(tasks.delete_run, self.run)).collect()
 
 

@@ -7,21 +7,19 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark import RDD, SparkContext, TaskContext
-from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame, functions
-from pyspark.sql.types import DoubleType
+from pyspark.sql import DataFrame
 
 from lr_spark.core.shards import M, Shards
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
-from lr_spark.features.source import Batches, Outline, regrouped
+from lr_spark.features.source import Batches, Outline
 from lr_spark.formats.files import Split
 from lr_spark.formats.reader import SplitReader
 from lr_spark.spark import tasks
 from lr_spark.spark.shards import StagedShards, Staging, gather, parcel_of
+from lr_spark.spark.transfer import Transfer
 from lr_spark.spark.types import arrow_schema
 
 SHARD_BYTES = 2**30
@@ -97,18 +95,8 @@ class FrameSource(ClusterSource):
 
     def encoded(self, columns: list[str]) -> tuple[DataFrame, Callable[[Batches], Batches]]:
         """What Spark sends, and how to turn that into batches of the columns."""
-        types = {field.name: field.dataType for field in self.frame.schema}
-        doubles = [name for name in columns if isinstance(types[name], DoubleType)]
-        # The JVM converts one array of doubles to Arrow faster than as many columns.
-        packed = doubles if len(doubles) >= 8 else []
-        others = [name for name in columns if not (packed and isinstance(types[name], DoubleType))]
-        frame = self.selected(others + packed)
-        own = zip(others, frame.columns, strict=False)
-        sent = [_without_null_fields(frame[c]).alias(c) if isinstance(types[name], VectorUDT) else c for name, c in own]
-        if not packed:
-            return frame.select(*sent), partial(renamed, others)
-        array = functions.expr(f"array({', '.join(frame.columns[len(others) :])})")
-        return frame.select(*sent, array.alias("packed")), partial(_unpacked, others, packed)
+        transfer = Transfer.of(self.frame.schema, columns)
+        return transfer.encode(self.selected(transfer.columns)), transfer.decode
 
     def rdd(self, columns: list[str], function: PerShard) -> RDD:
         frame, decode = self.encoded(columns)
@@ -120,31 +108,10 @@ class FrameSource(ClusterSource):
         return self.context.parallelize([0], 1).map(lambda shard: function(shard, iter(())))
 
 
-def _without_null_fields(vector: Column) -> Column:
-    """A dense vector's indices are null, and Spark's Arrow writer takes quadratic time over a run of null lists."""
-    fields = functions.unwrap_udt(vector)
-    indices = functions.coalesce(fields["indices"], functions.array().cast("array<int>"))
-    parts = {"type": fields["type"], "size": fields["size"], "indices": indices, "values": fields["values"]}
-    return functions.when(vector.isNotNull(), functions.struct(*(part.alias(name) for name, part in parts.items())))
-
-
 def _estimated_size(frame: DataFrame) -> int:
     """Spark says 2^63 when it does not know. Coalescing to too many leaves the partitions as they are."""
     size = frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()
     return min(int(str(size)), 2**50)
-
-
-def renamed(columns: list[str], batches: Batches) -> Batches:
-    return regrouped(pa.RecordBatch.from_arrays(batch.columns, columns) for batch in batches)
-
-
-def _unpacked(others: list[str], packed: list[str], batches: Batches) -> Batches:
-    for batch in regrouped(batches):
-        rows = batch.columns[-1].flatten().to_numpy(zero_copy_only=False).reshape(len(batch), len(packed))
-        columns = np.empty(rows.shape[::-1])
-        for start in range(0, len(rows), 256):  # a transposition in pieces stays in the cache
-            columns[:, start : start + 256] = rows[start : start + 256].T
-        yield pa.RecordBatch.from_arrays([*batch.columns[:-1], *map(pa.array, columns)], others + packed)
 
 
 def _run_on_arrow(decode: Callable[[Batches], Batches], function: PerShard, batches: Batches) -> Batches:

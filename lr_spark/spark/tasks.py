@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from lr_spark.core.shards import merge_all
 from lr_spark.errors import DISK_FULL, LrSparkError, SplitInsideQuotes
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
@@ -28,7 +29,7 @@ class Outcome:
         # A cut inside quotes makes the next split look faulty, so it is the error to believe.
         error = other.error if isinstance(other.error, SplitInsideQuotes) else self.error or other.error
         values = [value for value in (self.value, other.value) if value is not None and error is None]
-        merged = attempt(lambda: values[0].merge(values[1])) if len(values) > 1 else Outcome(*values, error=error)
+        merged = attempt(lambda: merge_all(values)) if values else Outcome(error=error)
         return Outcome(merged.value, merged.error, self.missed + other.missed, self.checksums | other.checksums)
 
     def result(self) -> Any:

@@ -21,7 +21,7 @@ def arrow_schema(schema: StructType) -> pa.Schema:
 
 def _arrow_type(data_type: DataType) -> pa.DataType:
     try:
-        return to_arrow_type(data_type, **_ZONE)  # type: ignore[arg-type]
+        return to_arrow_type(data_type, **_ZONE)  # type: ignore
     except TypeError:
         return pa.binary()  # no model can use it, and the error comes if one tries
 

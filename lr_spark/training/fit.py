@@ -144,7 +144,7 @@ def _largest_effects(problem: Problem, coefficients: Array, statistics: dict[str
     effects = coefficients[:, :-1] * deviation
     sizes = np.abs(effects).ravel()
     count = min(LARGEST_EFFECTS, int(np.count_nonzero(sizes)))
-    places = np.argpartition(-sizes, count - 1)[:count] if count else []
+    places = np.argpartition(-sizes, count - 1)[:count] if count else np.arange(0)
     largest = []
     for row, feature in (divmod(place, effects.shape[1]) for place in sorted(places, key=lambda place: -sizes[place])):
         entry = {"feature": problem.data.plan.encoding.feature_name(feature), "class": problem.row_classes[row]}

@@ -97,7 +97,7 @@ class Problem:
     @cached_property
     def bounded(self) -> Array:
         """By feature."""
-        return np.atleast_2d(np.isfinite(self.bounds[0]) | np.isfinite(self.bounds[1])).any(axis=0)
+        return np.atleast_2d(np.isfinite(self.bounds[0]) | np.isfinite(self.bounds[1])).max(axis=0)
 
     @cached_property
     def space(self) -> Space:
