@@ -55,12 +55,13 @@ def test_the_report_is_self_contained_and_keeps_data_as_text(tmp_path):
     assert not [
         tag for tag, attributes in tags if tag in ("script", "img", "link") or {"src", "href"} & set(dict(attributes))
     ]
-    assert {NAME, "Convergence", "ROC", "Calibration", "Cross-validation", "Path"} <= set(texts)
+    assert {NAME, "ROC", "Calibration", "Cross-validation", "Path"} <= set(texts)
 
 
 def test_the_report_stays_small_for_a_wide_model(tmp_path):
     lr_spark.train(table_of(*words(20_000, 1_000_000)), reg_param=1e-3).save(tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 100_000
+    assert "Convergence" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(("classes", "options"), CASES)

@@ -53,8 +53,8 @@ def _powers(name: str, exponents: Sequence[float]) -> Axis:
 
 def _draw(x: Axis, y: Axis, lines: Sequence[Points], guides: Sequence[Points] = (), dots: bool = False) -> str:
     chart = leather.Chart()
-    chart.add_x_scale(float(x.ticks[0]), float(x.ticks[-1]))
-    chart.add_y_scale(float(y.ticks[0]), float(y.ticks[-1]))
+    chart.set_x_scale(leather.Linear(float(x.ticks[0]), float(x.ticks[-1])))
+    chart.set_y_scale(leather.Linear(float(y.ticks[0]), float(y.ticks[-1])))
     chart.add_x_axis(list(x.ticks), lambda value, *_: x.label(float(value)), x.name)
     chart.add_y_axis(list(y.ticks), lambda value, *_: y.label(float(value)), y.name)
     for guide in guides:
@@ -94,7 +94,7 @@ def _legend(names: Sequence[str], least: int = 2) -> list[tuple[str, str]]:
 
 def convergence(history: list[dict[str, float]], tol: float) -> list[Figure]:
     known = [(e["pass"], math.log10(max(e["gap"], 1e-18))) for e in history if math.isfinite(e["gap"])]
-    if not known:
+    if len(known) < 2:
         return []
     points = [*known[: -1 : -(-len(known) // MOST_POINTS)], known[-1]]
     x = _covering("pass", [passes for passes, _ in points], whole=True)

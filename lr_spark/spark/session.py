@@ -47,18 +47,9 @@ def _started(master: str | None) -> Iterator[SparkSession]:
         conf = SparkConf()  # now holds spark-submit's settings and spark-defaults.conf, which always win
         if master and submitted and master != conf.get("spark.master"):
             raise InputError(f"--master {master} contradicts spark-submit's {conf.get('spark.master')}. Drop one.")
-        defaults = {"spark.app.name": "lr-spark", "spark.ui.showConsoleProgress": "false", UNIX_SOCKETS: "true"}
         if not submitted:
-            conf.set("spark.ui.showConsoleProgress", "false")
-        if len(tempfile.gettempdir()) > 40 or not conf.get("spark.master", "local").startswith(("local", "spark:")):
-            del defaults[UNIX_SOCKETS]  # a socket's path is limited, and YARN's folders are deep
-        if conf.get("spark.master", "local").startswith("local"):
-            defaults["spark.ui.enabled"] = "false"
-            if "SPARK_LOCAL_IP" not in os.environ:
-                defaults |= {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
-        if not _logging_was_configured(conf):
-            defaults["spark.log.level"] = "OFF"
-        for key, value in defaults.items():
+            conf.set("spark.ui.showConsoleProgress", "false")  # PySpark's launcher turns it on, as for a shell
+        for key, value in _defaults(conf, submitted).items():
             conf.setIfMissing(key, value)
         spark = SparkSession.builder.config(conf=conf).getOrCreate()
         stack.callback(spark.stop)
@@ -66,12 +57,32 @@ def _started(master: str | None) -> Iterator[SparkSession]:
         yield spark
 
 
+def _defaults(conf: SparkConf, submitted: bool) -> dict[str, str]:
+    master = conf.get("spark.master", "local")
+    defaults = {"spark.app.name": "lr-spark", "spark.ui.showConsoleProgress": "false"}
+    # A socket's path is limited, and YARN's folders are deep. An idle worker on a Unix socket also ends with a
+    # traceback, which under a local spark-submit would land in the user's log.
+    if len(tempfile.gettempdir()) <= 40 and (
+        master.startswith("spark:") or (master.startswith("local") and not submitted)
+    ):
+        defaults[UNIX_SOCKETS] = "true"
+    if master.startswith("local"):
+        defaults["spark.ui.enabled"] = "false"
+        if "SPARK_LOCAL_IP" not in os.environ:
+            defaults |= {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
+    if not _logging_was_configured(conf):
+        defaults["spark.log.level"] = "OFF"
+    return defaults
+
+
 @contextmanager
 def _launch(master: str | None) -> Iterator[None]:
     """Start the JVM. What it prints goes to a file, which is shown only if it fails."""
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise LrSparkError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
-    local = (master or "local").startswith("local")
+    if master is None and "--master" not in os.environ.get("PYSPARK_SUBMIT_ARGS", ""):
+        master = "local[*]"
+    local = (master or "").startswith("local")
     if local:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
