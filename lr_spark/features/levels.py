@@ -31,16 +31,16 @@ def levels_of(cells: pa.Array, null_values: tuple[str, ...]) -> tuple[Array, pa.
     """Like `dictionary_of`, with null for every spelling of missing."""
     codes, text = dictionary_of(cells)
     missing = pc.is_in(text, pa.array([*MISSING_TEXT, *null_values]))
-    return codes, pc.if_else(missing, None, text) if missing.true_count else text
+    return codes, pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
 def keys_of(text: pa.Array, case_sensitive: bool) -> pa.Array:
     """Levels with the same key are one level. A whole number matches whether it is typed as 2 or as 2.0."""
-    if (foreign := pc.invert(pc.string_is_ascii(text)).fill_null(False)).true_count:
+    if pc.any(foreign := pc.invert(pc.string_is_ascii(text)).fill_null(False)).as_py():
         # Accents may be composed or not, and spreadsheets bring no-break spaces and full-width letters.
         normal = [unicodedata.normalize("NFKC", level) for level in text.filter(foreign).to_pylist()]
         text = pc.replace_with_mask(text, foreign, pa.array(normal, pa.string()))
-    if pc.match_substring(text, ".0").true_count:
+    if pc.any(pc.match_substring(text, ".0")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return text if case_sensitive else pc.utf8_lower(text)
 

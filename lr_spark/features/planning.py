@@ -89,7 +89,7 @@ def _categorical(column: Column, selection: Selection, profile: Profile) -> tupl
         )
     hashed = column.kind is Kind.HASHED
     common = levels.rows >= (1 if hashed else options.min_count)
-    ordered = pa.concat_arrays([levels.names.filter(common), levels.names.filter(~common)])
+    ordered = pa.concat_arrays([levels.names.filter(pa.array(chosen)) for chosen in (common, ~common)])
     size = int(common.sum())
     note = f"hashed into {size:,} of {2**options.hash_bits:,} buckets" if hashed else f"category of {size:,} levels"
     if size < len(ordered):

@@ -77,7 +77,7 @@ def read_vectors(cells: pa.Array, column: Column) -> Vectors:
         shift = first * (np.abs(first) > 100 * np.ptp(table[:256], axis=0))
         return Vectors(Dense((table - shift if shift.any() else table).T), columns, shift, columns, first, size)
     indptr = np.append(0, np.cumsum(lengths)).astype(np.int32)
-    indices = cells.field("indices").filter(is_sparse) if not is_sparse.all() else cells.field("indices")
+    indices = cells.field("indices").filter(pa.array(is_sparse)) if not is_sparse.all() else cells.field("indices")
     indices = indices.flatten().to_numpy()
     if not is_sparse.all():
         given, indices = indices, np.arange(len(values), dtype=np.int32) - np.repeat(indptr[:-1], lengths)

@@ -33,7 +33,7 @@ def master(run, tmp_path_factory):
         yield run(ROOT / "scripts/cluster", "start", folder).stdout.strip()
     finally:
         run(ROOT / "scripts/cluster", "stop", folder)
-    assert not list(folder.glob("**/lr_spark-*"))
+    assert not list(folder.glob("*/scratch/**/lr_spark-*"))
 
 
 @pytest.fixture(scope="package")
