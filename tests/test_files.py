@@ -85,6 +85,15 @@ def test_faulty_csv_is_refused_with_the_cause(cli, text, says):
     assert not cli.model.exists()
 
 
+def test_a_file_with_no_header_shows_its_separator_and_a_title_above_it_is_named(cli):
+    text = "".join(f"{x},5;{y}\n" for x, y in zip("00001111", "00010111", strict=True))
+    cli.train(cli.file(text), "--no-header", "--label", "c1", "--reg-param", 0, "--tol", 1e-13)
+    assert cli.coefficients["c0"] == pytest.approx(np.log(9))
+    titled = cli.file("|A title\n" + text)
+    assert re.search("A title.*--skip-rows", cli.train(titled, "--no-header", "--label", "c1", code=2).log)
+    assert len(cli.predict(titled, "--skip-rows", 1)) == 8
+
+
 def test_kinds_are_decided_on_all_rows(cli):
     rows = [f"{i % 3 if i < 2500 else 'abc'[i % 3]};{i % 5 if i < 5900 else '0,5'};{i % 2}" for i in range(6000)]
     cli.train(cli.file("\n".join(["code;size;label", *rows])))

@@ -21,7 +21,7 @@ class Space:
     centre: Array  # measured from the anchor
     spread: Array
     mean_square: Array  # measured from the anchor
-    fill: Array  # how dense each feature is, from 0 to 1
+    fill: Array  # ranks the features by how many rows have them
     rows: int
     entries: int
 

@@ -47,6 +47,9 @@ class Csv:
         lines = list(islice(io.StringIO(text, newline=""), self.skip_rows, self.skip_rows + LINES_SEARCHED))
         if not "".join(lines).strip():
             return None
+        if self.no_header:
+            sep, width = _steadiest_separator(lines, self.separators)
+            return Layout(sep, tuple(f"c{index}" for index in range(width)), self.skip_rows, _pads_quotes(lines, sep))
         found = [(sep, *header) for sep in self.separators if (header := self._header(lines, sep))]
         if not found:
             first = next(line for line in lines if line.strip()).strip()
@@ -54,15 +57,11 @@ class Csv:
                 f"No line of {path} names the column {listed(self.header_has, 3)}; it begins {first[:200]!r}. "
                 "Check the column's name (--label in training), or use --sep, --no-header or --encoding."
             )
-        sep, fields, first_row, last_row = min(found, key=lambda each: (len(each[1]) < 2, each[2], -len(each[1])))
-        padded = any(re.search(rf'{re.escape(sep)} +"[^"{re.escape(sep)}]', line) for line in lines)
-        padded = padded and _records(lines, sep, True) != _records(lines, sep, False)
-        if self.no_header:
-            return Layout(sep, tuple(f"c{index}" for index in range(len(fields))), self.skip_rows + first_row, padded)
+        sep, fields, _, last_row = min(found, key=lambda each: (len(each[1]) < 2, each[2], -len(each[1])))
         names = tuple(field or f"(unnamed {index})" for index, field in enumerate(fields))
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"The header of {path} repeats the name {listed(repeated)}. Rename one.")
-        return Layout(sep, names, self.skip_rows + last_row, padded)
+        return Layout(sep, names, self.skip_rows + last_row, _pads_quotes(lines, sep))
 
     def _header(self, lines: list[str], sep: str) -> tuple[list[str], int, int] | None:
         """Its fields and the lines that it spans. A title that is just a column's name is not the header."""
@@ -70,9 +69,7 @@ class Csv:
         quoted = [name for name in wanted if sep in name or '"' in name]
         for start, line in enumerate(lines):
             words = {folded(word.strip(' \t\r\n"')) for word in line.split(sep)}
-            if not (
-                self.no_header or wanted & words or any(name in folded(line.replace('""', '"')) for name in quoted)
-            ):
+            if not (wanted & words or any(name in folded(line.replace('""', '"')) for name in quoted)):
                 continue
             reader = csv.reader(lines[start:], delimiter=sep, skipinitialspace=sep != " ")
             try:
@@ -80,7 +77,7 @@ class Csv:
             except csv.Error:
                 continue
             header = (fields, start, start + reader.line_num)
-            if any(fields) and (self.no_header or sum(map(bool, fields)) > 1):
+            if sum(map(bool, fields)) > 1:
                 return header
             if any(fields):
                 lone = lone or header
@@ -112,6 +109,20 @@ def bind_columns(present: Iterable[str], columns: list[str], every: bool, path: 
     if every and (extra := [name for name in names.names if name not in set(own)]):
         raise InputError(f"{path} has columns that the first file lacks: {listed(extra)}. Choose some with --keep.")
     return own
+
+
+def _steadiest_separator(lines: list[str], separators: tuple[str, ...]) -> tuple[str, int]:
+    """The one that gives most lines the same several fields, and how many. A comma may be a decimal mark."""
+    widths = {sep: Counter(len(row) for row in _records(lines, sep, True) if any(row)) for sep in separators}
+    usual = [(sep, *(counts.most_common(1) or [(1, 0)])[0]) for sep, counts in widths.items()]
+    sep, width, _ = min(usual, key=lambda each: (each[1] < 2, -each[2], each[0] == ","))
+    return sep, width
+
+
+def _pads_quotes(lines: list[str], sep: str) -> bool:
+    """As in `1, "a, b"`, where Arrow would take the quotes for text."""
+    suspect = any(re.search(rf'{re.escape(sep)} +"[^"{re.escape(sep)}]', line) for line in lines)
+    return suspect and _records(lines, sep, True) != _records(lines, sep, False)
 
 
 def _records(lines: list[str], sep: str, skip_padding: bool) -> list[list[str]]:

@@ -114,8 +114,8 @@ class Problem:
             free[0] = False
         free[:, :-1] |= ((self.bounds[0] > 0) | (self.bounds[1] < 0))[..., :-1]
         square = variance if centred else raw_square
-        # Near 1 for a column that is mostly non-zero, and the share of rows that have it for an indicator.
-        fill = np.where(anchor != 0, 2, 1 - variance / np.maximum(raw_square, 1e-300))
+        # For an indicator, the share of rows that have it. Dense columns rank above, and the intercept first.
+        fill = 1 - variance / np.maximum(raw_square, 1e-300) + ((anchor != 0) | self._dense_features())
         fill[-1] = 3
         return Space(
             free,
@@ -123,7 +123,7 @@ class Problem:
             mean if centred else -anchor,
             np.sqrt(np.where(square > 0, square, 1)),
             moments.squares / moments.weight,
-            np.where(self._dense_features(), 2 + fill, fill),
+            fill,
             moments.rows,
             moments.entries,
         )

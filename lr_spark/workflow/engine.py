@@ -40,9 +40,6 @@ class Place:
             raise InputError(f"There is no model at {self.path}. Name a folder that `lr-spark train` wrote.")
         return data
 
-    def holds(self, path: str) -> bool:
-        return f"{os.path.realpath(path) if path.startswith('/') else path}/".startswith(f"{self.path}/")
-
 
 class Engine(ExitStack):
     """Frees what the command acquired, in reverse order."""

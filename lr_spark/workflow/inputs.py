@@ -1,8 +1,10 @@
 """Open an input by the fastest route that it allows."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -17,6 +19,9 @@ from lr_spark.formats.text import HEAD_BYTES, after_last_line
 from lr_spark.options import InputOptions
 from lr_spark.workflow.engine import Engine, Place
 from lr_spark.workflow.listing import Listing, list_input
+
+if TYPE_CHECKING:
+    from lr_spark.spark.sources import FrameSource
 
 SMALL_BYTES = 32 * 2**20  # the driver reads this much sooner than Spark can
 HEAD_ROWS = 2000
@@ -38,16 +43,17 @@ class Expected:
 class Input:
     source: Source
     spelling: dict[str, Any]  # how it is written, for the model to remember
-    listing: Listing | None
+    paths: list[str]  # its folders and files, which no output may overlap
 
 
 def open_input(engine: Engine, options: InputOptions, expected: Expected) -> Input:
     if options.table:
-        return Input(_through_spark(engine, [], None, options), {}, None)
+        table = _through_spark(engine, [], None, options)
+        return Input(table, {}, [re.sub("^file:/+", "/", unquote(uri)) for uri in table.frame.inputFiles()])
     place = engine.place(str(options.input), resolve_links=False)
     if options.format and options.format.lower() not in (*OUR_FORMATS, "tsv", "json", "jsonl", "orc"):
-        listing = Listing(place, [place.path], [])  # such as Delta, whose files only its reader understands
-        return Input(_through_spark(engine, place.storage.matches(place.path), options.format, options), {}, listing)
+        roots = place.storage.matches(place.path)  # of a format such as Delta, whose files only its reader knows
+        return Input(_through_spark(engine, roots, options.format, options), {}, roots)
     with reading(place.path):
         listing = list_input(place)
     file_format = listing.file_format(options.format, expected.spelling.get("format"))
@@ -55,14 +61,15 @@ def open_input(engine: Engine, options: InputOptions, expected: Expected) -> Inp
         raise InputError(
             f"--reader-option is for Spark's readers. For {file_format} use --sep, --encoding and the like."
         )
+    paths = [*listing.roots, *(file.path for file in listing.files)]
     if options.where and file_format in OUR_FORMATS and listing.files[0].partition:
         listing, options = _pruned(engine, listing, options)
     # Only on the local disk can tasks write scores themselves; elsewhere Spark must, from a DataFrame.
     as_frame = expected.scores_to is not None and not (expected.scores_to.is_local and place.is_local)
     by_spark = bool(options.where or options.reader_option or as_frame) or not place.is_local
     if file_format not in OUR_FORMATS or (file_format == "parquet" and by_spark):
-        source = _through_spark(engine, listing.roots, file_format, options, listing)
-        return Input(source, {"format": file_format}, listing)
+        scanned = _through_spark(engine, listing.roots, file_format, options, listing)
+        return Input(scanned, {"format": file_format}, paths)
     reader, outline, spelling = _described(listing, file_format, options, expected)
     splittable = file_format == "parquet" or (engine.split_text and _has_plain_line_ends(spelling["encoding"]))
     if by_spark:
@@ -76,7 +83,7 @@ def open_input(engine: Engine, options: InputOptions, expected: Expected) -> Inp
         shards = deal(listing.files, shard_count(context, listing.size, options.partitions), splittable)
         source = FileSource(context, outline, reader, shards)
         engine.callback(source.close)
-    return Input(source, spelling, listing)
+    return Input(source, spelling, paths)
 
 
 def _has_plain_line_ends(encoding: str) -> bool:
@@ -120,7 +127,8 @@ def _described(
     else:
         no_header = bool(stored.get("no_header") if options.no_header is None else options.no_header)
         likely = dict.fromkeys([stored.get("sep", ","), *SEPARATORS])
-        separators = (options.sep,) if options.sep else tuple(likely)
+        sep = options.sep or (stored.get("sep") if no_header else None)
+        separators = (sep,) if sep else tuple(likely)
         csv = Csv(expected.header_has, separators, spelling["encoding"], no_header, options.skip_rows)
         reader = SplitReader(csv, expected.every_column)
         outline, sep = _csv_outline(listing, reader)
@@ -163,7 +171,7 @@ def _csv_outline(listing: Listing, reader: SplitReader) -> tuple[Outline, str]:
 
 def _through_spark(
     engine: Engine, paths: list[str], file_format: str | None, options: InputOptions, listing: Listing | None = None
-) -> Source:
+) -> "FrameSource":
     from lr_spark.spark.frames import read_frame
     from lr_spark.spark.sources import FrameSource
 

@@ -1,5 +1,6 @@
 """Publish a model or scores so that a kill at any moment loses nothing, and no folder but our own is touched."""
 
+import os
 import re
 import uuid
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from lr_spark.errors import InputError
 from lr_spark.model.table import FILE_NAME, read_table
 from lr_spark.workflow.engine import Place
-from lr_spark.workflow.listing import Listing, is_hidden
+from lr_spark.workflow.listing import is_hidden
 
 CHECKPOINT = "_checkpoint.npz"
 UNFINISHED = "_unfinished."  # prefix of a file that is being written
@@ -17,13 +18,12 @@ SCORES_MARK = "_lr_spark_scores"
 SUCCESS = "_SUCCESS"
 
 
-def refuse_overlap(output: Place, listing: Listing | None) -> None:
-    if listing is None:
-        return
-    if any(output.holds(path) for path in [*listing.roots, *(file.path for file in listing.files)]):
-        raise InputError(f"--output {output.path} holds the input. Choose another folder.")
-    if any(Place(output.storage, root).holds(output.path) for root in listing.roots):
-        raise InputError(f"--output {output.path} is inside the input, where it would be read as data. Move it.")
+def refuse_overlap(output: Place, inputs: list[str]) -> None:
+    for path in (os.path.realpath(path) if path.startswith("/") else path for path in inputs):
+        if f"{path}/".startswith(f"{output.path}/"):
+            raise InputError(f"--output {output.path} holds the input. Choose another folder.")
+        if output.path.startswith(f"{path}/"):
+            raise InputError(f"--output {output.path} is inside the input, where it would be read as data. Move it.")
 
 
 def _names(output: Place) -> list[str]:

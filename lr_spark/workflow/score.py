@@ -50,7 +50,7 @@ def predict(options: PredictOptions) -> None:
         def run() -> Counts:
             expected = _expected(model, every_column=not options.keep, scores_to=output)
             data = open_input(engine, options, expected)
-            refuse_overlap(output, data.listing)
+            refuse_overlap(output, data.paths)
             predictor = Predictor.bind(model, data.source.outline, options, options.keep, options.explain)
             status("Scoring")
             with publishing_scores(output, options.overwrite) as staging:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lr_spark.errors import RejectedModel
 from lr_spark.features.planning import Plan
 from lr_spark.model.fitted import FittedModel
 from lr_spark.options import TrainOptions
@@ -27,7 +28,11 @@ def train(options: TrainOptions) -> FittedModel:
         output = engine.place(str(options.output))
         check_model_output(output, options.overwrite)
         earlier = load_model(engine.place(options.warm_start)) if options.warm_start else None
-        fitted = engine.retrying_unsplit(lambda: _fit(engine, options, output, earlier))
+        try:
+            fitted = engine.retrying_unsplit(lambda: _fit(engine, options, output, earlier))
+        except RejectedModel:
+            output.storage.delete((output / CHECKPOINT).path)  # there is nothing left to resume
+            raise
         status("Writing the model")
         check_model_output(output, options.overwrite)  # another run may have finished meanwhile
         save_model(fitted, output)
@@ -36,12 +41,12 @@ def train(options: TrainOptions) -> FittedModel:
 
 def _fit(engine: Engine, options: TrainOptions, output: Place, earlier: FittedModel | None) -> Fit:
     data = open_input(engine, options, Expected((options.label,)))
-    refuse_overlap(output, data.listing)
+    refuse_overlap(output, data.paths)
     validation = None
     if options.validation:
         other = replace(options, input=options.validation, table=None, where=None, skip_rows=0, format=None)
         opened = open_input(engine, other, Expected((options.label,), {"format": options.format} | data.spelling))
-        refuse_overlap(output, opened.listing)
+        refuse_overlap(output, opened.paths)
         validation = opened.source
     vault = Vault(
         lambda: output.storage.read((output / CHECKPOINT).path),

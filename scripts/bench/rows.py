@@ -72,8 +72,9 @@ def click_log(file_format: str, bench: Bench) -> Figures:
             {gap: frame[name].isNull().cast("double") for gap, name in zip(gaps, numbers, strict=True)}
         )
         fitted[:] = [Pipeline(stages=stages).fit(frame)]
-        # Without the names of half a million features, which would only slow MLlib down.
-        return fitted[0].transform(frame).select("label", functions.col("features").alias("features", metadata={}))
+        # Without its lineage and names, which hold every level and would make each of MLlib's tasks very slow.
+        features = functions.col("features").alias("features", metadata={})
+        return fitted[0].transform(frame).select("label", features).localCheckpoint()
 
     seconds, model = bench.mllib(folder, read, penalty, ours["objective"])
     levels = [

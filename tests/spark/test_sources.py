@@ -32,6 +32,14 @@ def test_json_orc_and_tables(spark, cli):
         assert cli.metrics["objective"] == objective_of(FRAME)
 
 
+def test_scores_cannot_replace_the_files_behind_the_input_table(spark, cli):
+    cli.train(data := cli.file(FRAME))
+    cli.predict(data)
+    spark.read.parquet(str(cli.scores)).createOrReplaceTempView("scores")
+    again = ["--table", "scores", "--keep", "id", "--output", cli.scores, "--overwrite"]
+    assert "holds the input" in cli("predict", "--model", cli.model, *again, code=2).log
+
+
 def test_what_spark_cannot_read_is_bad_input(spark, cli):
     assert "nowhere" in cli("train", "--table", "nowhere", "--output", cli.model, code=2).log
     assert "colour" in cli.train(cli.file(FRAME), "--where", "colour = 1", code=2).log
