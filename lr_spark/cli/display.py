@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
@@ -55,7 +56,8 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def progress() -> Iterator[None]:
-    with printed(_Handler()):
+    with printed(_Handler()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pyspark")
         try:
             yield
         finally:

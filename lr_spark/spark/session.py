@@ -6,7 +6,6 @@ import shutil
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -150,9 +149,7 @@ def _quiet(spark: SparkSession) -> Iterator[None]:
             context.setLogLevel("OFF")
         for logger in loggers:
             logger.disabled = True
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pyspark")
-            yield
+        yield
     finally:
         if silence:
             context.setLogLevel(level)

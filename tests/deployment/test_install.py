@@ -21,7 +21,7 @@ def test_an_installed_copy_trains_on_spark(run, cli, route):
     (next(environment.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     options = ["--input", cli.file(people()), "--output", cli.model, "--distribute", "always"]
     log = run(environment / "bin/lr-spark", "train", *options, PYSPARK_PYTHON=environment / "bin/python").stderr
-    assert cli.metrics["converged"] and "WARN" not in log and "Traceback" not in log
+    assert cli.metrics["converged"] and "WARN" not in log.upper() and "Traceback" not in log
 
 
 def test_the_demo_runs(run):

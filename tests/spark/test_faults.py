@@ -64,7 +64,8 @@ def at(message, action):
 
 class TestTwoExecutors:
     @pytest.fixture(scope="class")
-    def spark(self, scratch):
+    @classmethod
+    def spark(cls, scratch):
         with cluster(scratch, **{"spark.locality.wait": "1s"}) as spark:
             yield spark
 
