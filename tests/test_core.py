@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -44,6 +45,19 @@ def test_derivatives_match_finite_differences(classes, width):
     np.testing.assert_allclose((ahead.gradient - behind.gradient) / 2e-6, product.gradient, atol=1e-6)
     np.testing.assert_allclose(hessian @ direction.ravel(), product.gradient.ravel(), atol=1e-10)
     np.testing.assert_allclose(hessian.diagonal(), here.diagonal.ravel(), atol=1e-10)
+
+
+@pytest.mark.parametrize("classes", [1, 3])
+def test_the_hessian_does_not_depend_on_how_rows_are_cut_into_blocks_or_stored(classes):
+    block, plain = mixed_block(classes, 80)
+    dense = replace(block, parts=(Part(Dense(plain[:, :-1].T), np.arange(plain.shape[1] - 1)),))
+    pieces = [
+        each.take(slice(start, start + 10))
+        for start, each in zip(range(0, 60, 10), [block, block, dense] * 2, strict=True)
+    ]
+    query = Query(Task(1 if classes == 1 else None), np.full((classes, plain.shape[1]), 0.1), head=np.arange(1, 70))
+    (whole,), (cut,) = answer_queries([query], [block]), answer_queries([query], pieces)
+    np.testing.assert_allclose(cut.hessian, whole.hessian, atol=1e-12)
 
 
 def test_loss_is_exact_at_extreme_margins():

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, special
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder
 from support import matrix_of, matrix_of_peer, numbers, objective, table_of, words
 
 import lr_spark
@@ -161,5 +162,18 @@ def test_large_dense_data_takes_few_passes_even_with_a_feature_that_samples_miss
     assert model.summary["objective"] == pytest.approx(exact.summary["objective"], rel=1e-6)
 
 
-def test_wide_sparse_data_takes_few_passes():
-    assert lr_spark.train(table_of(*words(50_000, 30_000)), reg_param=1e-4).summary["passes"] <= 30
+@pytest.mark.parametrize(("reg_param", "scale", "most"), [(1e-4, "none", 20), (1e-2, "all", 32)])
+def test_wide_sparse_data_takes_few_passes(reg_param, scale, most):
+    assert lr_spark.train(table_of(*words(50_000, 30_000)), reg_param=reg_param, scale=scale).summary["passes"] <= most
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_levels_take_few_passes_to_the_optimum_of_scikit_learn(classes):
+    rng = np.random.default_rng(0)
+    codes = np.exp(rng.random((30_000, 12)) * np.log(np.geomspace(4, 4000, 12))).astype(int)
+    X = OneHotEncoder().fit_transform(codes)
+    y = (X @ rng.normal(size=(X.shape[1], classes)) * 0.3 + rng.gumbel(size=(len(codes), classes))).argmax(axis=1)
+    peer = LogisticRegression(solver="newton-cg", tol=1e-8).fit(X, y)
+    summary = lr_spark.train(table_of(codes, y), categorical=[f"x{j}" for j in range(12)]).summary
+    assert summary["objective"] == pytest.approx(objective(X, y, matrix_of_peer(peer), 1 / len(y)), rel=1e-6)
+    assert summary["passes"] <= 20

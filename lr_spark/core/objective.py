@@ -39,6 +39,10 @@ class Curvature:
     # Rows only add curvature, so the true Hessian is at least `share` times this one from a sample.
     share: float
 
+    @property
+    def whole_diagonal(self) -> Array:
+        return self.dense.diagonal() if self.diagonal is None else self.diagonal
+
 
 @dataclass(frozen=True)
 class Point:
@@ -68,6 +72,21 @@ class Objective:
     def gradient(self, point: Point) -> Array:
         """Of the smooth part: the loss and the L2 term."""
         return point.gradient + self.penalty.l2 * point.u
+
+    def least_penalised(self, u: Array) -> Array:
+        """The point with the same margins and the smallest L2 term.
+
+        Along the slack the loss is flat, which no diagonal shows, so L-BFGS would spend passes on each run of it.
+        """
+        if not self.penalty.smooth or not self.space.slack:
+            return u
+        u = u.copy()
+        for run in self.space.slack:
+            direction = 1 / self.space.unit[run]
+            pull = self.penalty.l2[run] * direction
+            if (curvature := pull @ direction) > 0:
+                u[run] -= direction * (pull @ u[run] / curvature)
+        return u
 
     def evaluate(self, u: Array, want: Want | None = None) -> Passes[Point]:
         return (yield from self.evaluate_together([u], want))[0]

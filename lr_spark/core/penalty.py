@@ -27,7 +27,7 @@ class Penalty:
         return Penalty(self.l1[chosen], self.l2[chosen], self.lower[chosen], self.upper[chosen])
 
     def value(self, u: Array) -> float:
-        return float((self.l2 * u) @ u / 2 + (0 if self.smooth else self.l1 @ np.abs(u)))
+        return float(np.einsum("i,i,i", self.l2, u, u) / 2 + (0 if self.smooth else self.l1 @ np.abs(u)))
 
     def l1_change(self, u: Array, target: Array) -> float:
         return 0.0 if self.smooth else float(self.l1 @ (np.abs(target) - np.abs(u)))

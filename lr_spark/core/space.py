@@ -24,6 +24,8 @@ class Space:
     fill: Array  # ranks the features by how many rows have them
     rows: int
     entries: int
+    # Runs of features that add up to 1 in every row, as a column's levels do, where the intercept absorbs that sum.
+    level_sets: tuple[slice, ...] = ()
 
     @cached_property
     def _places(self) -> Array:
@@ -42,6 +44,18 @@ class Space:
     def unit(self) -> Array:
         """The coefficient that one unit of each coordinate stands for."""
         return 1 / self.spread[self.feature]
+
+    @cached_property
+    def slack(self) -> list[slice]:
+        """Runs of coordinates whose coefficients can all move by the same amount without moving any margin."""
+        width = self.free.shape[1]
+        whole = [
+            row * width + np.array([levels.start, levels.stop])
+            for row in range(self.classes)
+            for levels in self.level_sets
+            if self.free[row, levels].all()
+        ]
+        return [slice(*np.searchsorted(self._places, ends)) for ends in whole]
 
     @property
     def size(self) -> int:

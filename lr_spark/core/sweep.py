@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from lr_spark.core.block import Block
-from lr_spark.core.gram import add_gram
+from lr_spark.core.gram import GramSum
 from lr_spark.core.loss import RowLoss, gains, row_loss
 from lr_spark.core.matrix import Array
 from lr_spark.core.packing import PacksArrays
@@ -36,6 +36,11 @@ class Query(PacksArrays):
     diagonal: bool = False
     direction: Array | None = None  # report how it moves the rows
     product: bool = False  # Hessian × direction in place of the gradient
+
+    @property
+    def answer_bytes(self) -> int:
+        side = 0 if self.head is None else len(self.coefficients) * (len(self.head) + 1)
+        return self.coefficients.nbytes * (1 + self.diagonal) + 8 * side**2
 
 
 @dataclass
@@ -64,12 +69,7 @@ class Answers(list[Answer]):
 
 
 def sweep(shards: Shards, queries: list[Query]) -> list[Answer]:
-    size = sum(q.coefficients.nbytes * (1 + q.diagonal) + 8 * int(np.prod(_hessian_shape(q))) for q in queries)
-    return shards.reduce(partial(answer_queries, queries), size)
-
-
-def _hessian_shape(query: Query) -> tuple[int, ...]:
-    return () if query.head is None else (len(query.coefficients), len(query.head) + 1) * 2
+    return shards.reduce(partial(answer_queries, queries), sum(query.answer_bytes for query in queries))
 
 
 def answer_queries(queries: list[Query], blocks: Iterable[Block]) -> Answers:
@@ -77,22 +77,21 @@ def answer_queries(queries: list[Query], blocks: Iterable[Block]) -> Answers:
     gradients = np.zeros(stacked.shape)
     edges = np.cumsum([len(query.coefficients) for query in queries])[:-1]
     answers = Answers(
-        Answer(
-            gradient,
-            hessian=None if query.head is None else np.zeros(_hessian_shape(query)),
-            diagonal=np.zeros(gradient.shape) if query.diagonal else None,
-        )
+        Answer(gradient, diagonal=np.zeros(gradient.shape) if query.diagonal else None)
         for query, gradient in zip(queries, np.split(gradients, edges), strict=True)
     )
+    grams = [None if q.head is None else GramSum(q.head, *q.coefficients.shape) for q in queries]
     with np.errstate(over="ignore", invalid="ignore"):  # a step that is far too long gives a loss that is not finite
         for block in blocks:
             margins = np.split(block.margins(stacked), edges)
-            residuals = [_add_block(block, *each) for each in zip(queries, margins, answers, strict=True)]
+            residuals = [_add_block(block, *each) for each in zip(queries, margins, answers, grams, strict=True)]
             block.add_sums(np.concatenate(residuals), gradients)
+        for answer, gram in zip(answers, grams, strict=True):
+            answer.hessian = None if gram is None else gram.total()
     return answers
 
 
-def _add_block(block: Block, query: Query, margins: Array, answer: Answer) -> Array:
+def _add_block(block: Block, query: Query, margins: Array, answer: Answer, gram: GramSum | None) -> Array:
     """Add all but the gradient, and return the row weights that give it."""
     task = query.task
     assert block.labels is not None
@@ -110,8 +109,8 @@ def _add_block(block: Block, query: Query, margins: Array, answer: Answer) -> Ar
     answer.weight += weights.sum()
     if answer.diagonal is not None:
         block.add_squares(rows.variance * weights, answer.diagonal)
-    if query.head is not None:
-        _add_hessian(block, query, rows, weights, answer)
+    if gram is not None:
+        answer.hessian_weight += _add_hessian(block, query, rows, weights, gram)
     if query.direction is not None:
         change = block.times(query.direction)
         if query.product:
@@ -122,18 +121,15 @@ def _add_block(block: Block, query: Query, margins: Array, answer: Answer) -> Ar
     return rows.residual * weights
 
 
-def _add_hessian(block: Block, query: Query, rows: RowLoss, weights: Array, answer: Answer) -> None:
-    assert query.head is not None and answer.hessian is not None
+def _add_hessian(block: Block, query: Query, rows: RowLoss, weights: Array, gram: GramSum) -> float:
+    """Return the weight of the rows that were sampled."""
+    values = rows.residual if query.scores else rows.probability
     if query.stride > 1:
         sample = block.sample_rows(query.stride)
-        block, weights = block.take(sample), weights[sample]
-        rows = RowLoss(rows.loss[sample], rows.residual[:, sample], rows.probability[:, sample])
-    answer.hessian_weight += weights.sum()
+        block, weights, values = block.take(sample), weights[sample], values[:, sample]
+    weighted, binary = values * weights, len(values) == 1
     if query.scores:
-        first = second = rows.residual * weights
+        gram.add(block, weighted, weighted if binary else -weighted)
     else:
-        first, second = -rows.probability * weights, rows.probability
-    if len(first) > 1:
-        add_gram(block, query.head, first, second, answer.hessian)
-    else:
-        add_gram(block, query.head, first**2 if query.scores else rows.variance * weights, None, answer.hessian)
+        gram.add(block, weighted, 1 - values if binary else values)
+    return float(weights.sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,9 @@ class Tally:
                 piece = (score.compress(chosen), None if weights is None else weights.compress(chosen))
                 self.sketches[index] = self.sketches[index].merge(Sketch(self.sketches[index].bins, [piece]))
 
+    @cached_property
     def rankings(self) -> list[Ranking]:
+        """Of a tally that is complete."""
         return [Ranking.of(*self.sketches[index : index + 2]) for index in range(0, len(self.sketches), 2)]
 
 
@@ -80,7 +83,7 @@ def metrics_of(model: FittedModel, tally: Tally) -> dict[str, Any]:
     confusion, names = tally.confusion, model.encoding.classes.names
     weight, hits, actual, called = confusion.sum(), confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     per_class: dict[str, dict[str, Any]] = {}
-    for name, ranking in zip(model.row_classes, tally.rankings(), strict=True):
+    for name, ranking in zip(model.row_classes, tally.rankings, strict=True):
         k = names.index(name)
         per_class[name] = {
             "precision": float(hits[k] / (called[k] or 1)),

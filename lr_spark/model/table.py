@@ -37,9 +37,9 @@ def parquet_bytes(table: pa.Table, footer: dict[str, Any] | None = None) -> byte
     return sink.getvalue().to_pybytes()
 
 
-def read_table(data: bytes, where: str) -> tuple[pa.Table, dict[str, Any]]:
+def read_table(data: bytes, where: str, columns: list[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:
     try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        table = pq.ParquetFile(pa.BufferReader(data)).read(columns)
         footer = json.loads(table.schema.metadata[FOOTER_KEY])
     except (pa.ArrowException, OSError, KeyError, TypeError):
         raise InputError(f"{where} is not an lr_spark model. Name a folder that `lr-spark train` wrote.") from None

@@ -25,7 +25,7 @@ def render_report(fitted: Fit) -> str:
     figures = []
     if fitted.tally is not None:
         figures += charts.curves(
-            dict(zip(model.row_classes, fitted.tally.rankings(), strict=True)), metrics["calibration"]
+            dict(zip(model.row_classes, fitted.tally.rankings, strict=True)), metrics["calibration"]
         )
     fitting = charts.convergence(details.get("history", []), summary["options"]["tol"])
     if "cv" in fitted.tables:

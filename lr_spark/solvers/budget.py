@@ -4,7 +4,7 @@ import numpy as np
 
 from lr_spark.core.gram import SPARSE_SLOWNESS
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Point, Want
+from lr_spark.core.objective import Objective, Passes, Point, Want
 from lr_spark.core.space import Space
 
 DENSE_LIMIT = 2500  # coordinates in a dense Hessian: 50 MB for each task to send
@@ -59,3 +59,12 @@ def preconditioner(objective: Objective, point: Point | None) -> Want:
             head = np.sort(head[np.argpartition(-space.fill[space.feature[head]], WIDE_HEAD)[:WIDE_HEAD]])
     stride = sample_stride(space, len(space.features_of(head)))
     return Want(head, stride, diagonal=len(head) < space.size)
+
+
+def with_curvature(objective: Objective, start: Array | Point) -> Passes[Point]:
+    """One pass, unless the start already has its preconditioner."""
+    if not isinstance(start, Point):
+        return (yield from objective.evaluate(start, preconditioner(objective, None)))
+    if start.curvature is None:
+        return (yield from objective.evaluate(start.u, preconditioner(objective, start)))
+    return start

@@ -16,14 +16,15 @@ class Examiner:
 
     def __init__(self, objective: Objective, settings: Settings) -> None:
         self.objective, self.settings = objective, settings
-        self.diagonal = 0.25 + objective.penalty.l2  # the most that a standardised coordinate can have
+        steepest = np.full(objective.space.size, 0.25)  # the most curvature that a standardised coordinate can have
+        self.floor, self.diagonal = stopping.Floor.below(objective, steepest), steepest + objective.penalty.l2
         self.understatement = 10.0
 
     def gap(self, point: Point) -> Passes[Gap]:
         objective, tol = self.objective, self.settings.tol
-        gap = stopping.first_order_gap(objective, point, self.diagonal)
+        gap = self.floor.gap(objective, point)
         gain = objective.penalty.proximal_gain(point.u, objective.gradient(point), self.diagonal)
-        guess = stopping.relative(objective, point, gain, "").size
+        guess = stopping.relative(objective, point, gain)
         narrow = is_narrow(objective.space)
         if narrow and gap.size > tol >= guess * self.understatement:
             exact = yield from objective.evaluate(point.u, Want(np.arange(len(point.u))))

@@ -1,6 +1,5 @@
 """Positive definite stand-ins for the Hessian of the smooth part, L2 term included."""
 
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -25,14 +24,13 @@ class Hessian(Protocol):
         """The rows and columns where `chosen` is true."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class HeadAndDiagonal:
     """Dense among the `head` coordinates and diagonal elsewhere. Vectors may be the rows of a matrix."""
 
     head: Array
     dense: Array
     diagonal: Array
-    scale: float = 1.0
 
     @staticmethod
     def of(curvature: Curvature, l2: Array) -> "HeadAndDiagonal":
@@ -44,7 +42,8 @@ class HeadAndDiagonal:
             hint = np.median(own) / 5 if curvature.diagonal is None else curvature.diagonal[curvature.head]
             own = np.maximum(own, hint / 4)
         np.fill_diagonal(dense, own + l2[curvature.head] + floor)
-        elsewhere = 0 if curvature.diagonal is None else curvature.diagonal
+        # A rare feature's curvature comes from a few rows and swings from step to step; the mean steadies it.
+        elsewhere = 0 if curvature.diagonal is None else (curvature.diagonal + curvature.diagonal.mean()) / 2
         return HeadAndDiagonal(curvature.head, dense, elsewhere + l2 + floor)
 
     @cached_property
@@ -63,31 +62,20 @@ class HeadAndDiagonal:
     def times(self, vector: Array) -> Array:
         product = vector * self.diagonal
         product[..., self.head] = vector[..., self.head] @ self.dense
-        return product * self.scale
+        return product
 
     def solve(self, vector: Array) -> Array:
         solution = vector / self.diagonal
         if len(self.head):
             solution[..., self.head] = linalg.cho_solve(self._factor, vector[..., self.head].T, check_finite=False).T
-        solution /= self.scale
         return solution
-
-    def matching(self, secant: "Secant") -> "HeadAndDiagonal":
-        """Scaled to the curvature met on the last step, which a diagonal alone misjudges."""
-        moved = secant.change * (secant.step != 0)
-        scale = float(moved @ self.solve(moved)) / secant.curvature
-        scaled = copy(self)  # keeps the factor
-        scaled.scale = scale
-        return scaled
 
     def within(self, chosen: Array) -> "HeadAndDiagonal":
         if chosen.all():
             return self
         kept = np.flatnonzero(chosen[self.head])
         head = np.searchsorted(np.flatnonzero(chosen), self.head[kept])
-        return HeadAndDiagonal(
-            head, self.dense.take(kept, axis=0).take(kept, axis=1), self.diagonal[chosen], self.scale
-        )
+        return HeadAndDiagonal(head, self.dense.take(kept, axis=0).take(kept, axis=1), self.diagonal[chosen])
 
 
 @dataclass(frozen=True)
@@ -100,10 +88,33 @@ class Secant:
 
 
 @dataclass(frozen=True)
+class Scaled:
+    base: Hessian
+    factor: float
+
+    @staticmethod
+    def matching(base: Hessian, secant: Secant) -> "Scaled":
+        """To the curvature met on a step, which a diagonal alone misjudges."""
+        moved = secant.change * (secant.step != 0)
+        return Scaled(base, float(moved @ base.solve(moved)) / secant.curvature)
+
+    def times(self, vector: Array) -> Array:
+        return self.base.times(vector) * self.factor
+
+    def solve(self, vector: Array) -> Array:
+        solution = self.base.solve(vector)
+        solution /= self.factor
+        return solution
+
+    def within(self, chosen: Array) -> "Scaled":
+        return Scaled(self.base.within(chosen), self.factor)
+
+
+@dataclass(frozen=True)
 class Bfgs:
     """`base` after a BFGS update with each secant."""
 
-    base: HeadAndDiagonal
+    base: Hessian
     secants: tuple[Secant, ...]
 
     def solve(self, vector: Array) -> Array:
@@ -142,7 +153,7 @@ class Bfgs:
 class LowRank:
     """base − Wᵀ·M⁻¹·W: the compact form of BFGS, which stays compact when coordinates are held."""
 
-    base: HeadAndDiagonal
+    base: Hessian
     factors: Array
     middle: Array
 

@@ -7,7 +7,7 @@ import numpy as np
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes, Point, Want
 from lr_spark.solvers import stopping
-from lr_spark.solvers.budget import is_narrow, preconditioner
+from lr_spark.solvers.budget import is_narrow, preconditioner, with_curvature
 from lr_spark.solvers.hessians import Bfgs, HeadAndDiagonal, Secant
 from lr_spark.solvers.line_search import ROUNDING, search
 from lr_spark.solvers.quadratic import Proposal, propose
@@ -17,9 +17,7 @@ from lr_spark.solvers.solution import Settings, Solution, Stop
 def newton(objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
     narrow, watch = is_narrow(objective.space), stopping.may_escape(objective)
     want = preconditioner(objective, None)
-    point = start if isinstance(start, Point) else (yield from objective.evaluate(start, want))
-    if point.curvature is None:
-        point = yield from objective.evaluate(point.u, want)
+    point = yield from with_curvature(objective, start)
     last_gain, futile, iteration = np.inf, 0, 0
     while True:
         assert point.curvature is not None
@@ -28,7 +26,7 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
         if narrow:
             gap = stopping.newton_decrement(objective, point)
         else:
-            gap = stopping.first_order_gap(objective, point, hessian.diagonal)
+            gap = stopping.Floor.below(objective, point.curvature.whole_diagonal).gap(objective, point)
         settings.observe(point.u, value, gap.size)
         unsettled = watch and narrow and not (iteration and stopping.settled(point))
         if gap.size <= settings.tol and not unsettled:

@@ -1,11 +1,13 @@
 """Measures of the distance to the minimum, and the test for data that has none."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Point
 from lr_spark.solvers.budget import is_narrow
-from lr_spark.solvers.hessians import HeadAndDiagonal
+from lr_spark.solvers.hessians import TINY_CURVATURE, HeadAndDiagonal
 from lr_spark.solvers.quadratic import propose
 from lr_spark.solvers.solution import Gap
 
@@ -20,27 +22,39 @@ def newton_decrement(objective: Objective, point: Point) -> Gap:
     curvature, penalty = point.curvature, objective.penalty
     if curvature is None or len(curvature.head) < len(point.u):
         return UNKNOWN
-    at_most = type(curvature)(curvature.head, curvature.dense * curvature.share, None, 1.0)
+    at_most = replace(curvature, dense=curvature.dense * curvature.share, diagonal=None, share=1.0)
     proposal = propose(point.u, objective.gradient(point), HeadAndDiagonal.of(at_most, penalty.l2), penalty)
-    return relative(objective, point, 2 * proposal.gain, "Newton decrement")
+    return Gap(relative(objective, point, 2 * proposal.gain), "Newton decrement")
 
 
-def first_order_gap(objective: Objective, point: Point, diagonal: Array) -> Gap:
-    """Σ g²/(2·l2), the duality gap, where the L2 term is what bounds the curvature; else a KKT residual."""
-    penalty, space = objective.penalty, objective.space
-    if is_narrow(space):
+@dataclass(frozen=True)
+class Floor:
+    """The least curvature m of each coordinate. Σ g²/(2m) is the duality gap if m is the L2 term's."""
+
+    curvature: Array | None
+    method: str
+
+    @staticmethod
+    def below(objective: Objective, diagonal: Array) -> "Floor":
+        """`diagonal` is that of the loss's Hessian."""
+        penalty, space = objective.penalty, objective.space
+        diagonal = diagonal.clip(TINY_CURVATURE)
+        if not is_narrow(space):
+            flattest = FLATTEST_UNDER_L1 if penalty.l1.any() and not penalty.l2.any() else FLATTEST
+            return Floor(np.maximum(penalty.l2, diagonal / flattest), "KKT residual")
         if (penalty.l2 == 0)[~space.is_intercept].any():
+            return Floor(None, UNKNOWN.method)
+        return Floor(np.where(space.is_intercept, diagonal / FLATTEST, penalty.l2), "duality gap")
+
+    def gap(self, objective: Objective, point: Point) -> Gap:
+        if self.curvature is None:
             return UNKNOWN
-        curvature, method = np.where(space.is_intercept, diagonal / FLATTEST, penalty.l2), "duality gap"
-    else:
-        pure_l1 = penalty.l1.any() and not penalty.l2.any()
-        curvature = np.maximum(penalty.l2, diagonal / (FLATTEST_UNDER_L1 if pure_l1 else FLATTEST))
-        method = "KKT residual"
-    return relative(objective, point, penalty.proximal_gain(point.u, objective.gradient(point), curvature), method)
+        gain = objective.penalty.proximal_gain(point.u, objective.gradient(point), self.curvature)
+        return Gap(relative(objective, point, gain), self.method)
 
 
-def relative(objective: Objective, point: Point, gap: float, method: str) -> Gap:
-    return Gap(abs(gap) / max(objective.value(point), 1e-300), method)
+def relative(objective: Objective, point: Point, gap: float) -> float:
+    return abs(gap) / max(objective.value(point), 1e-300)
 
 
 def may_escape(objective: Objective) -> bool:

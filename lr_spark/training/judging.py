@@ -82,7 +82,7 @@ def _on_other_rows(source: Source, data: Prepared, options: FitOptions, model: F
 
 
 def _tuned_threshold(tally: Tally, criterion: str) -> float:
-    (ranking,) = tally.rankings()
+    (ranking,) = tally.rankings
     if not ranking.defined:
         raise InputError("The held-out rows have one class only, so --threshold cannot be tuned. Hold out more.")
     return float(special.expit(ranking.best_cut(criterion)))

@@ -101,7 +101,7 @@ class Problem:
 
     @cached_property
     def space(self) -> Space:
-        moments, anchor = self.data.moments, self.data.plan.anchor
+        moments, anchor, encoding = self.data.moments, self.data.plan.anchor, self.data.plan.encoding
         variance, mean = np.append(moments.variance, 1), np.append(moments.mean, 0)
         raw_square = variance + (mean + anchor) ** 2
         intercept = not self.options.no_intercept
@@ -126,6 +126,7 @@ class Problem:
             fill,
             moments.rows,
             moments.entries,
+            tuple(encoding.span(column) for column in encoding.columns if column.kind.has_levels and centred),
         )
 
     def _dense_features(self) -> Array:

@@ -49,7 +49,7 @@ def check_model_output(output: Place, overwrite: bool) -> None:
     names = _names(output)
     if (data := output.storage.read((output / FILE_NAME).path)) is not None:
         try:
-            read_table(data, output.path)
+            read_table(data, output.path, ["class"])
         except InputError:
             raise _foreign(output, FILE_NAME) from None
         _require_overwrite(output, "a model", overwrite)
