@@ -26,13 +26,14 @@ from lr_spark.progress import log
 from lr_spark.spark.failures import plain_errors
 from lr_spark.spark.lines import literal_path
 from lr_spark.spark.session import private_copy
-from lr_spark.spark.sources import FrameSource
+from lr_spark.spark.sources import SHARD_BYTES, FrameSource
 from lr_spark.spark.types import arrow_schema, conformed, spark_schema
 
 T = TypeVar("T")
 READER_DEFAULTS = {"json": {"mode": "FAILFAST"}, "xml": {"mode": "FAILFAST"}}  # Spark's would make bad rows null
 SETTINGS: dict[str, object] = {
     "spark.sql.codegen.maxFields": 400,  # above it Spark reads Parquet row by row
+    "spark.sql.files.maxPartitionBytes": SHARD_BYTES,  # smaller cuts leave splits that hold no row group
 }
 
 
@@ -42,7 +43,8 @@ def read_frame(
     given = READER_DEFAULTS.get(file_format or "", {}) | assignments("reader_option", options.reader_option)
     if base:
         given.setdefault("basePath", f"file:{base}" if base.startswith("/") else base)
-    reader = private_copy(spark, SETTINGS).read.options(**given)
+    unset = {key: value for key, value in SETTINGS.items() if spark.conf.get(key, None) is None}
+    reader = private_copy(spark, unset).read.options(**given)
     if options.table:
         return reader.table(options.table)
     return reader.format(file_format or "parquet").load([literal_path(path) for path in paths] or None)

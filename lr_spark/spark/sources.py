@@ -100,7 +100,9 @@ class FrameSource(ClusterSource):
 
     def rdd(self, columns: list[str], function: PerShard) -> RDD:
         frame, decode = self.encoded(columns)
-        count = shard_count(self.context, _estimated_size(self.frame), self.partitions)
+        # Neighbouring partitions are joined whatever their size, and Spark puts the large ones first. With twice as
+        # many shards as cores the scheduler evens that out.
+        count = self.partitions or 2 * shard_count(self.context, _estimated_size(self.frame), None)
         results = frame.coalesce(count).mapInArrow(partial(_run_on_arrow, decode, function), "result binary")
         rdd = results.rdd.map(lambda row: pickle.loads(row[0]))
         if rdd.getNumPartitions():
@@ -111,7 +113,7 @@ class FrameSource(ClusterSource):
 def _estimated_size(frame: DataFrame) -> int:
     """Spark says 2^63 when it does not know. Coalescing to too many leaves the partitions as they are."""
     size = frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()
-    return min(int(str(size)), 2**50)
+    return min(int(str(size)), 2**49)
 
 
 def _run_on_arrow(decode: Callable[[Batches], Batches], function: PerShard, batches: Batches) -> Batches:

@@ -1,5 +1,6 @@
 """What runs on executors. A fault in the input comes back as a value, so Spark neither retries nor logs it."""
 
+import gc
 import os
 import pickle
 import shutil
@@ -7,6 +8,7 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from lr_spark.core.shards import merge_all
@@ -90,6 +92,13 @@ def stage_shard(run: str, chunker: Chunker, shard: int, batches: Batches) -> Han
     return outcome.value or Handle(run, shard, error=outcome.error)
 
 
+@cache
+def _freeze_imports() -> None:
+    """PySpark collects garbage after every task, and would spend 30 ms of the next one on the imported modules."""
+    gc.collect()
+    gc.freeze()
+
+
 @dataclass(frozen=True)
 class Parcel:
     """A pickled function: inside the task if it is small, else in a broadcast that is opened only when needed."""
@@ -124,6 +133,7 @@ def load_mapped(layer: str, parcel: Parcel, handle: Handle) -> Iterator[Any]:
 def run_on_handles(
     load: Callable[[Handle], Iterator[Any]], parcel: Parcel, checksums: dict[int, int], handles: Iterable[Handle]
 ) -> Iterator[tuple[int, bytes]]:
+    _freeze_imports()
     for handle in handles:
         outcome = Outcome(error=handle.error, missed=[handle.shard])
         if handle.error is None and checksums.get(handle.shard, handle.checksum) == handle.checksum:
