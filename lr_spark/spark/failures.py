@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from py4j.java_gateway import is_instance_of
 from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
 from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException
 
 from lr_spark import errors
@@ -12,7 +15,8 @@ from lr_spark import errors
 BAD_INPUT = re.compile(
     r"FAILED_READ_FILE|MALFORMED_|CAST_INVALID|CANNOT_READ_FILE|CANNOT_MERGE|DATA_SOURCE_NOT_FOUND|not a Parquet file"
     r"|Malformed|FileNotFoundException|UnsupportedFileSystem|ClassNotFoundException|AccessControl|AccessDenied"
-    r"|UnknownHost|NotInMountpoint|Failed to find (the )?data source|Could not read footer|PARQUET_TYPE_ILLEGAL"
+    r"|UnknownHost|UnknownStore|NotInMountpoint|Failed to find (the )?data source|Could not read footer"
+    r"|PARQUET_TYPE_ILLEGAL"
 )
 
 
@@ -41,7 +45,14 @@ def _translated(error: Exception) -> Exception | None:
         cause = errors.first_line(error)
     elif found := BAD_INPUT.search(text):
         cause = text[found.start() :].splitlines()[0].replace("]", ":", 1)[:400]
+    elif isinstance(error, Py4JJavaError) and _is_io_failure(error.java_exception):
+        said = error.java_exception.toString().splitlines()[0][:400].rstrip(" .")
+        return errors.LrSparkError(f"The file system failed: {said}. Check that it is up, and its Hadoop settings.")
     else:
         return None
     cause = cause.partition("SQLSTATE")[0].strip(" .;")
     return errors.InputError(f"Spark cannot use the path or table: {cause}. Check it, --format and --where.")
+
+
+def _is_io_failure(exception: Any) -> bool:
+    return is_instance_of(SparkContext._gateway, exception, "java.io.IOException")

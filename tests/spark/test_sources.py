@@ -1,6 +1,7 @@
 """Spark's formats, catalog, row filter and file systems."""
 
 import gzip
+import socket
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,12 @@ def test_what_spark_cannot_read_is_bad_input(spark, cli):
     assert "colour" in cli.train(cli.file(FRAME), "--where", "colour = 1", code=2).log
     assert "MALFORMED" in cli.train(cli.file('{"x": 1, "label": 0}\n{"x": \n', "data.json"), code=2).log.upper()
     assert "--format" in cli.train(cli.file(FRAME), "--format", "nonesuch", code=2).log
+
+
+def test_a_file_system_that_is_down_is_a_short_error(spark, cli):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert "refused" in cli.train(f"hdfs://127.0.0.1:{deaf.getsockname()[1]}/data.csv", code=1).log
 
 
 @pytest.mark.parametrize("extension", ["parquet", "csv"])
