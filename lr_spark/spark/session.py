@@ -52,7 +52,7 @@ def _started(master: str | None) -> Iterator[SparkSession]:
             conf.setIfMissing(key, value)
         spark = SparkSession.builder.config(conf=conf).getOrCreate()
         stack.callback(spark.stop)
-        _await_executors(spark.sparkContext)
+        await_executors(spark.sparkContext)
         yield spark
 
 
@@ -122,7 +122,7 @@ def has_one_executor(context: SparkContext) -> bool:
     return str(context.master).partition("[")[0] == "local"
 
 
-def _await_executors(context: SparkContext) -> None:
+def await_executors(context: SparkContext) -> None:
     """Blocks stay where they are staged, so an executor that joins a moment late would have nothing to do."""
     if has_one_executor(context):
         return

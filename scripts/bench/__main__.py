@@ -8,30 +8,17 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from pyspark.sql import SparkSession
-
 from bench.harness import Bench
-from bench.rows import ROWS, small_file
-from lr_spark.spark.session import UNIX_SOCKETS
+from bench.mllib import small_file
+from bench.rows import ROWS
 
 
-def start_spark(master: str, folder: Path) -> SparkSession:
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    settings = {
-        "spark.driver.memory": "9g" if master.startswith("local") else "3g",  # MLlib caches all the data
-        "spark.executor.memory": "5g",
-        "spark.driver.maxResultSize": "0",
-        "spark.log.level": "OFF",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.hadoop.fs.viewfs.mounttable.bench.link./data": folder.as_uri(),
-        UNIX_SOCKETS: "true",
-    }
-    spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()
-    blas = spark._jvm.dev.ludovic.netlib.blas.NativeBLAS.getInstance().getClass().getSimpleName()
-    print(json.dumps({"spark": spark.version, "master": master, "mllib_blas": blas}), flush=True)
-    return spark
+def describe_spark(bench: Bench) -> dict[str, str]:
+    """Starts the JVM, with BLAS on one thread because Spark runs a task on each core."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    blas = bench.spark._jvm.dev.ludovic.netlib.blas.NativeBLAS.getInstance().getClass().getSimpleName()
+    del os.environ["OPENBLAS_NUM_THREADS"]
+    return {"spark": bench.spark.version, "master": bench.master, "mllib_blas": blas}
 
 
 def main() -> None:
@@ -41,6 +28,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=3, help="of lr_spark; the median counts")
     parser.add_argument("--master", default="local[2]")
+    parser.add_argument("--executor-memory", default="5g", help="with a cluster's master")
     parser.add_argument("--folder", type=Path, default=Path(".local/benchmark"), help="for the generated data")
     parser.add_argument("--a9a", type=Path, help="adds the row a9a, on your copy of that LIBSVM file")
     options = parser.parse_args()
@@ -48,10 +36,11 @@ def main() -> None:
     if unknown := set(options.rows) - set(rows):
         parser.error(f"no such row: {', '.join(unknown)}")
     warnings.simplefilter("ignore")
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the JVM: Spark runs a task on each core
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     folder = options.folder.resolve()
-    bench = Bench(start_spark(options.master, folder), folder, options.size, options.seed, options.runs)
-    del os.environ["OPENBLAS_NUM_THREADS"]
+    bench = Bench(folder, options.size, options.seed, options.runs, options.master, options.executor_memory)
+    print(json.dumps(describe_spark(bench)), flush=True)
     for name in options.rows or rows:
         print(json.dumps({"row": name, **rows[name](bench)}), flush=True)
 

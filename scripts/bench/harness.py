@@ -1,72 +1,33 @@
-"""Timing, memory and the fair use of MLlib."""
+"""The benchmark's data and Spark session, and lr_spark's job run inside that session or as a command of its own."""
 
-import contextlib
 import io
 import json
-import statistics
-import threading
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
-from pyspark.ml.classification import LogisticRegression
-from pyspark.ml.feature import VectorAssembler
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from bench import workloads
+from bench.measuring import median_time, peak_memory, timed
 from bench.reference import Penalty
 from lr_spark.cli import main
+from lr_spark.spark.session import UNIX_SOCKETS, active_session, await_executors
+
+Figures = dict[str, Any]
 
 
-def timed(action: Callable[[], Any]) -> tuple[float, Any]:
-    began = time.perf_counter()
-    result = action()
-    return time.perf_counter() - began, result
-
-
-def median_time(action: Callable[[], Any], runs: int) -> tuple[float, Any]:
-    """The first run starts Python workers and is slow, as MLlib's is while its JIT warms up."""
-    results = [timed(action) for _ in range(runs)]
-    return statistics.median_low(seconds for seconds, _ in results), results[-1][1]
-
-
-@contextlib.contextmanager
-def peak_memory() -> Iterator[dict[str, int]]:
-    """MB of this process and of the largest Python worker, without mapped files."""
-    peaks, done, me = {"driver_mb": 0, "worker_mb": 0}, threading.Event(), psutil.Process()
-
-    def own(process: psutil.Process) -> int:
-        memory = process.memory_info()
-        return (memory.rss - memory.shared) >> 20
-
-    def watch() -> None:
-        while not done.wait(0.2):
-            with contextlib.suppress(psutil.Error):
-                workers = [p for p in psutil.process_iter() if "python" in p.name() and "pyspark.daemon" in p.cmdline()]
-                peaks["worker_mb"] = max(peaks["worker_mb"], *map(own, workers), 0)
-                peaks["driver_mb"] = max(peaks["driver_mb"], own(me) - before)
-
-    before = own(me) - 100  # the benchmark's own leftovers do not count; 100 MB stands for the job's imports
-    thread = threading.Thread(target=watch)
-    thread.start()
-    try:
-        yield peaks
-    finally:
-        done.set()
-        thread.join()
-
-
-def run_job(*arguments: object) -> str:
-    printed, logged = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(logged):
+def run_job(*arguments: object) -> None:
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as logged:
         code = main(list(map(str, arguments)))
     if code:
         raise RuntimeError(logged.getvalue())
-    return printed.getvalue()
 
 
 def flags(penalty: Penalty) -> list[object]:
@@ -74,56 +35,75 @@ def flags(penalty: Penalty) -> list[object]:
     return ["--reg-param", penalty.reg_param, "--l1-ratio", penalty.l1_ratio, "--scale", scale]
 
 
-def assembled(frame: DataFrame) -> DataFrame:
-    if "features" in frame.columns:
-        return frame
-    inputs = [name for name in frame.columns if name not in ("label", "id")]
-    return VectorAssembler(inputCols=inputs, outputCol="features").transform(frame)
-
-
-def matrix_of(model: Any) -> np.ndarray:
-    return np.column_stack([model.coefficientMatrix.toArray(), model.interceptVector.toArray()])
-
-
-@dataclass
+@dataclass(frozen=True)
 class Bench:
-    spark: SparkSession
     folder: Path
     size: float
     seed: int
     runs: int
-    iterations: dict[Any, int] = field(default_factory=dict)
+    master: str
+    executor_memory: str
 
     def data(self, kind: str, rows: int, width: int, file_format: str = "parquet", **more: int) -> Path:
         rows = int(rows * self.size)
         width = width if kind == "dense" else int(width * self.size)
         name = "-".join(map(str, [kind, rows, width, self.seed, *more.values(), file_format]))
-        return workloads.write(
-            getattr(workloads, kind)(rows, width, self.seed, **more), self.folder / name, file_format
-        )
+        tables = getattr(workloads, kind)(rows, width, self.seed, **more)
+        return workloads.write(tables, self.folder / name, file_format)
 
     @property
     def model(self) -> Path:
         return self.folder / "model"
 
-    def train(self, path: object, *options: object, runs: int | None = None) -> dict[str, Any]:
-        arguments = ["train", "--input", path, "--output", self.model, "--overwrite", *options]
-        with peak_memory() as peaks:
-            seconds, _ = median_time(lambda: run_job(*arguments), runs or self.runs)
+    @property
+    def _shared_settings(self) -> dict[str, str]:
+        return {
+            "spark.executor.memory": self.executor_memory,
+            "spark.hadoop.fs.viewfs.mounttable.bench.link./data": self.folder.as_uri(),
+        }
+
+    @property
+    def spark(self) -> SparkSession:
+        settings = {
+            "spark.driver.memory": "9g" if self.master.startswith("local") else "3g",  # MLlib caches all the data
+            "spark.driver.maxResultSize": "0",
+            "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
+            "spark.log.level": "OFF",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            UNIX_SOCKETS: "true",
+        }
+        builder = SparkSession.builder.master(self.master).config(map=settings | self._shared_settings)
+        return active_session() or builder.getOrCreate()
+
+    def train(self, path: object, *options: object) -> Figures:
+        return self.command(path, *options) | self.job(path, *options)
+
+    def job(self, path: object, *options: object, runs: int | None = None) -> Figures:
+        """With Spark already started."""
+        await_executors(self.spark.sparkContext)
+        seconds, _ = median_time(lambda: run_job(*self._arguments(path, options)), runs or self.runs)
+        return {"seconds": seconds, **self._outcome()}
+
+    def command(self, path: object, *options: object) -> Figures:
+        """In a new process that starts its own Spark, so that time and memory are all the job's own."""
+        if session := active_session():
+            session.stop()
+        settings = [word for item in self._shared_settings.items() for word in ("--conf", "=".join(item))]
+        environment = os.environ | {"PYSPARK_SUBMIT_ARGS": shlex.join([*settings, "pyspark-shell"])}
+        words = [sys.executable, "-m", "lr_spark", *self._arguments(path, options), "--master", self.master]
+        process = subprocess.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        with peak_memory(process.pid) as peaks:
+            seconds, (_, logged) = timed(process.communicate)
+        if process.returncode:
+            raise RuntimeError(logged)
+        return {"command_seconds": seconds, **peaks, **self._outcome()}
+
+    def _arguments(self, path: object, options: tuple[object, ...]) -> list[str]:
+        return list(map(str, ["train", "--input", path, "--output", self.model, "--overwrite", *options]))
+
+    def _outcome(self) -> Figures:
         metrics = json.loads((self.model / "metrics.json").read_text())
-        return {"seconds": seconds, "passes": metrics["passes"], **peaks, "objective": metrics["objective"]}
-
-    def mllib(self, key: Any, read: Callable[[], DataFrame], penalty: Penalty, minimum: float) -> tuple[float, Any]:
-        """Timed up to its first iteration within 1e-6 of the minimum, found by a first run, or its default 100."""
-
-        def fit(iterations: int) -> Any:
-            settings = {"regParam": penalty.reg_param, "elasticNetParam": penalty.l1_ratio, "maxIter": iterations}
-            return LogisticRegression(standardization=penalty.standardised, tol=1e-9, **settings).fit(read())
-
-        if (key, penalty) not in self.iterations:
-            seconds, model = timed(lambda: fit(100))
-            close = np.flatnonzero(np.array(model.summary.objectiveHistory) <= minimum * (1 + 1e-6))
-            self.iterations[key, penalty] = int(close[0]) if len(close) else 100
-            if not len(close):
-                return seconds, model
-        return timed(lambda: fit(self.iterations[key, penalty]))
+        steps = np.diff([[entry["seconds"], entry["pass"]] for entry in metrics["history"]], axis=0)
+        pass_seconds = float(np.median(steps[:, 0] / steps[:, 1])) if len(steps) else None
+        return {"passes": metrics["passes"], "pass_seconds": pass_seconds, "objective": metrics["objective"]}
