@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lr_spark.features.source import Outline, Source, table_batches
 from lr_spark.model.scoring import Counts, Predictor, Scorer
-from lr_spark.options import CellOptions, FitOptions, FrameOptions
+from lr_spark.options import CellOptions, FitOptions
 from lr_spark.report.wording import summary_lines
 from lr_spark.training import judging, pipeline
 from lr_spark.training.fit import Fit
@@ -46,7 +46,7 @@ class Model:
             return Predictor.bind(self.fit.model, outline, CellOptions(), tuple(keep or ()), explain)
 
         if is_spark_frame(data):
-            from lr_spark.spark.frames import scored
+            from lr_spark.spark.scoring import scored
             from lr_spark.spark.sources import FrameSource
 
             source = FrameSource(data)
@@ -94,7 +94,8 @@ def train(data: Any, *, validation: Any = None, warm_start: "Model | str | None"
 
     Raises InputError for bad data or options, and RejectedModel where the job would exit with 3.
     """
-    chosen: FitOptions = FrameOptions.of(validated=validation is not None, **options)
+    chosen = FitOptions.of(**options)
+    chosen.check_held_out(validation is not None)
     earlier = warm_start if warm_start is None or isinstance(warm_start, Model) else load(warm_start)
 
     def run(source: Source, other: Source | None = None) -> Fit:

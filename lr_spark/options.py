@@ -226,9 +226,10 @@ class FitOptions(ColumnOptions, RunOptions):
         self._check_ranges()
         self._check_combinations()
 
-    @property
-    def has_validation(self) -> bool:
-        return False
+    def check_held_out(self, has_validation: bool) -> None:
+        require(not (self.holdout and has_validation), "Give --validation or --holdout, not both.")
+        held_out = self.holdout or has_validation
+        require(held_out or not self.tunes_threshold, "Tuning --threshold needs --holdout or --validation.")
 
     @property
     def tunes_threshold(self) -> bool:
@@ -265,9 +266,7 @@ class FitOptions(ColumnOptions, RunOptions):
 
     def _check_combinations(self) -> None:
         textbook = self.learning_rate is not None
-        held_out = self.holdout or self.has_validation
         conflicts = [
-            (self.holdout and self.has_validation, "Give --validation or --holdout, not both."),
             (self.reg_param and self.c is not None, "Give --reg-param or --c, not both."),
             (max(len(self.reg_param), len(self.l1_ratio)) > 1 and not self.cv, "Several penalties need --cv."),
             (self.cv and self.c is not None, "--cv chooses the penalty: drop --c, or list values with --reg-param."),
@@ -279,21 +278,9 @@ class FitOptions(ColumnOptions, RunOptions):
             (self.inference and self.class_weight and not self.robust, "--class-weight --inference needs --robust."),
             (self.offset and self.multiclass, "--offset applies to two classes only: drop --multiclass."),
             (self.group and not (self.cv or self.holdout), "--group needs --cv or --holdout."),
-            (self.tunes_threshold and not held_out, "Tuning --threshold needs --holdout or --validation."),
         ]
         for conflict, message in conflicts:
             require(not conflict, message)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FrameOptions(FitOptions):
-    """For Python callers, whose validation data is a table and not a path."""
-
-    validated: bool = False
-
-    @property
-    def has_validation(self) -> bool:
-        return self.validated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -312,10 +299,7 @@ class TrainOptions(FitOptions, InputOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.output or self.dry_run, "Give the model's folder with --output.")
-
-    @property
-    def has_validation(self) -> bool:
-        return bool(self.validation)
+        self.check_held_out(bool(self.validation))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,8 @@ from scipy import sparse
 from lr_spark.core.block import Block, Part
 from lr_spark.core.loss import row_loss
 from lr_spark.core.matrix import Dense, Sparse
+from lr_spark.core.moments import measure
+from lr_spark.core.slab import joined
 from lr_spark.core.sweep import Answer, Query, Task, answer_queries
 
 
@@ -58,6 +60,19 @@ def test_the_hessian_does_not_depend_on_how_rows_are_cut_into_blocks_or_stored(c
     query = Query(Task(1 if classes == 1 else None), np.full((classes, plain.shape[1]), 0.1), head=np.arange(1, 70))
     (whole,), (cut,) = answer_queries([query], [block]), answer_queries([query], pieces)
     np.testing.assert_allclose(cut.hessian, whole.hessian, atol=1e-12)
+
+
+def test_joined_blocks_are_one_and_hold_the_same_rows():
+    block, plain = mixed_block(1, 80)
+    (one,) = joined([block.take(slice(start, start + 7)) for start in range(0, 60, 7)], plain.shape[1] - 1)
+    np.testing.assert_allclose(one.times(np.eye(plain.shape[1])), plain.T)
+    np.testing.assert_array_equal([one.labels, one.weights], [block.labels, block.weights])
+
+
+def test_the_sample_stays_small_however_many_blocks_there_are():
+    block, plain = mixed_block(1, 4)
+    (sample,) = measure(plain.shape[1] - 1, 600, [block] * 200).sample
+    assert sample.rows == 200 * block.rows // 600
 
 
 def test_loss_is_exact_at_extreme_margins():

@@ -13,7 +13,7 @@ from support import numbers, people, table_of, words
 
 import lr_spark
 from lr_spark.errors import SplitInsideQuotes
-from lr_spark.formats.csv import Csv
+from lr_spark.formats.csv_layout import Csv
 from lr_spark.formats.files import File, deal
 from lr_spark.formats.reader import SplitReader
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lr_spark.core.matrix import Array, Dense, Matrix
+from lr_spark.core.matrix import Array, Matrix
 
 SAMPLE_RUN = 32  # neighbouring rows share cache lines, so samples take them in runs
 
@@ -36,6 +36,10 @@ class Block:
     @property
     def entries(self) -> int:
         return self.rows + sum(part.matrix.entries for part in self.parts)
+
+    @property
+    def by_row(self) -> tuple[Array | None, ...]:
+        return self.labels, self.weights, self.offsets, self.folds
 
     def times(self, coefficients: Array) -> Array:
         """B·Xᵀ, models × rows."""
@@ -71,8 +75,7 @@ class Block:
 
     def take(self, rows: Array | slice) -> "Block":
         parts = tuple(Part(part.matrix.take(rows), part.features, part.shift) for part in self.parts)
-        by_row = (self.labels, self.weights, self.offsets, self.folds)
-        return Block(len(np.arange(self.rows)[rows]), parts, *(None if v is None else v[rows] for v in by_row))
+        return Block(len(np.arange(self.rows)[rows]), parts, *(None if v is None else v[rows] for v in self.by_row))
 
     def sample_rows(self, stride: int) -> Array:
         """One row in `stride`, spread over the block."""
@@ -85,23 +88,3 @@ class Block:
 def _scatter(total: Array, features: Array, values: Array) -> None:
     for target, source in zip(total, values, strict=True):
         np.add.at(target, features, source)
-
-
-def joined(blocks: list[Block]) -> list[Block]:
-    """One block in place of many small dense ones, whose cost is all in the calls."""
-    dense = all(isinstance(part.matrix, Dense) for block in blocks for part in block.parts)
-    layouts = {tuple(part.features.tobytes() for part in block.parts) for block in blocks} if dense else set()
-    if len(blocks) < 2 or len(layouts) != 1:
-        return blocks
-
-    def values(part: Part) -> Array:
-        assert isinstance(part.matrix, Dense)
-        return part.matrix.values if part.shift is None else part.matrix.values + part.shift[:, None]
-
-    parts = tuple(
-        Part(Dense(np.concatenate([values(part) for part in alike], axis=1)), alike[0].features)
-        for alike in zip(*(block.parts for block in blocks), strict=True)
-    )
-    by_row = zip(*((b.labels, b.weights, b.offsets, b.folds) for b in blocks), strict=True)
-    rows = sum(block.rows for block in blocks)
-    return [Block(rows, parts, *(None if each[0] is None else np.concatenate(each) for each in by_row))]

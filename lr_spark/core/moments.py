@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lr_spark.core.block import Block, joined
+from lr_spark.core.block import Block
 from lr_spark.core.matrix import Array, Sparse
 from lr_spark.core.packing import PacksArrays
+from lr_spark.core.slab import joined
 
 # Features are measured from a value that they really take, or from 0 if some row lacks them. A variance this small
 # beside their mean square is therefore rounding.
@@ -50,7 +51,7 @@ class Moments(PacksArrays):
 def measure(width: int, sample_stride: int | None, blocks: Iterable[Block]) -> Moments:
     sums, squares, binary_sums = np.zeros((3, 1, width + 1))
     total = Moments(sums[0], squares[0], 0.0, 0, 0, [])
-    for block in blocks:
+    for index, block in enumerate(blocks):
         weights = np.ones((1, block.rows)) if block.weights is None else block.weights[None]
         if all(isinstance(p.matrix, Sparse) and p.matrix.values is None and p.shift is None for p in block.parts):
             block.add_sums(weights, binary_sums)
@@ -60,9 +61,10 @@ def measure(width: int, sample_stride: int | None, blocks: Iterable[Block]) -> M
         total.squared_weights += float(np.square(weights).sum())
         total.rows += block.rows
         total.entries += block.entries
-        if sample_stride:
+        # On very large data a stride spans several blocks, and a row from each would be too many.
+        if sample_stride and index % max(1, sample_stride // block.rows) == 0:
             total.sample.append(block.take(block.sample_rows(sample_stride)))
-    total.sample = joined(total.sample)
+    total.sample = joined(total.sample, width)
     sums += binary_sums
     squares += binary_sums
     return total

@@ -15,7 +15,7 @@ from lr_spark.features.columns import Column, Kind, kind_of_type
 from lr_spark.features.labels import MAX_CLASSES, read_labels, too_many_classes
 from lr_spark.features.levels import buckets_of, keys_of, levels_of
 from lr_spark.features.profile import Means, Profile, VectorExtent
-from lr_spark.features.row_hash import uniform_hash
+from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.scalars import stray_error, to_floats
 from lr_spark.features.vectors import Vectors, incomplete_rows, infinity_error, read_vectors
 from lr_spark.features.vocabulary import Vocabulary
@@ -40,23 +40,6 @@ class Chunk:
     @property
     def matrices(self) -> list[Matrix]:
         return [self.scalars, self.codes, *(vectors.matrix for vectors in self.vectors)]
-
-
-@dataclass(frozen=True)
-class RowSplit:
-    """Rows whose hash is under `holdout` are held out; the rest are dealt into folds."""
-
-    columns: tuple[str, ...]
-    seed: int
-    holdout: float
-    folds: int
-    take_held_out: bool = False
-
-    def apply(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Array | None]:
-        place = uniform_hash((batch.column(name) for name in self.columns), batch.num_rows, self.seed)
-        wanted = (place < self.holdout) == self.take_held_out
-        folds = ((place[wanted] - self.holdout) / (1 - self.holdout) * self.folds).astype(np.int8)
-        return batch if wanted.all() else batch.filter(pa.array(wanted)), folds if self.folds else None
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from typing import Literal
 import pyarrow as pa
 
 from lr_spark.errors import InputError
-from lr_spark.features.chunks import Chunker, RowSplit
+from lr_spark.features.chunks import Chunker
 from lr_spark.features.columns import Column, Kind, is_text, kind_of_type
 from lr_spark.features.names import Names, is_unnamed
 from lr_spark.features.profile import Profile
+from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.scalars import stray_error
 from lr_spark.features.shapes import LOOKS_LIKE, Census, Shape, classify
 from lr_spark.features.source import Outline

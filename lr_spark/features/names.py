@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from lr_spark.errors import InputError
 
@@ -42,3 +42,14 @@ def is_unnamed(name: str) -> bool:
 def listed(values: Sequence[object], most: int = 12) -> str:
     shown = ", ".join(repr(value)[:60] for value in values[:most])
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+def bind_columns(present: Iterable[str], columns: list[str], every: bool, path: str) -> list[str]:
+    """One file's own names for the input's columns. With `every`, a column that would be lost is an error."""
+    names = Names(list(present), path)
+    own = [
+        names.require(name, "Give all files the same columns, or choose with --features or --keep.") for name in columns
+    ]
+    if every and (extra := [name for name in names.names if name not in set(own)]):
+        raise InputError(f"{path} has columns that the first file lacks: {listed(extra)}. Choose some with --keep.")
+    return own

@@ -1,6 +1,7 @@
 """A seeded hash of each row's values. Folds and the holdout come from it, so partitioning cannot change them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -46,3 +47,20 @@ def uniform_hash(columns: Iterable[pa.Array], rows: int, seed: int) -> Array:
     for cells in columns:
         state = (state ^ (state >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + _words(cells)
     return (_mixed(state) >> np.uint64(11)) / 2.0**53
+
+
+@dataclass(frozen=True)
+class RowSplit:
+    """Rows whose hash is under `holdout` are held out; the rest are dealt into folds."""
+
+    columns: tuple[str, ...]
+    seed: int
+    holdout: float
+    folds: int
+    take_held_out: bool = False
+
+    def apply(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Array | None]:
+        place = uniform_hash((batch.column(name) for name in self.columns), batch.num_rows, self.seed)
+        wanted = (place < self.holdout) == self.take_held_out
+        folds = ((place[wanted] - self.holdout) / (1 - self.holdout) * self.folds).astype(np.int8)
+        return batch if wanted.all() else batch.filter(pa.array(wanted)), folds if self.folds else None

@@ -7,8 +7,8 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lr_spark.features.names import bind_columns
 from lr_spark.features.source import BATCH_BYTES, Batches
-from lr_spark.formats.csv import bind_columns
 from lr_spark.formats.files import Split, scratch_roots
 
 FEWEST_ROWS = 2048  # Python's cost is for each column of each batch

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from lr_spark.errors import DISK_FULL, InputError, SourceChanged, first_line
 from lr_spark.features.source import Batches, regrouped
-from lr_spark.formats.csv import Csv, Layout
+from lr_spark.formats.csv import read_csv
+from lr_spark.formats.csv_layout import Csv, Layout
 from lr_spark.formats.files import File, Split
 from lr_spark.formats.libsvm import Libsvm
 from lr_spark.formats.parquet import read_parquet
@@ -61,20 +62,20 @@ class SplitReader:
         if isinstance(self.text_format, Libsvm):
             yield from _with_partition(self.text_format.read(pieces, split, own), split.file, columns)
             return
-        assert self.text_format is not None
         first = next(pieces, b"")
         if layout := layout or self.layout(first[:HEAD_BYTES], split.file):
-            batches = self.text_format.read(chain([first], pieces), split, layout, own, self.every_column)
+            batches = read_csv(chain([first], pieces), split, layout, own, self.every_column)
             yield from _with_partition(batches, split.file, columns)
 
 
+def with_partition(batch: pa.RecordBatch, file: File, columns: list[str]) -> pa.RecordBatch:
+    """The columns that the batch lacks come from the file's key=value folders."""
+    if batch.num_columns == len(columns):
+        return batch
+    arrays = {key: pa.repeat(pa.scalar(value, pa.string()), len(batch)) for key, value in file.partition.items()}
+    arrays |= dict(zip(batch.schema.names, batch.columns, strict=True))
+    return pa.RecordBatch.from_arrays([arrays[name] for name in columns], columns)
+
+
 def _with_partition(batches: Batches, file: File, columns: list[str]) -> Batches:
-    for batch in batches:
-        if batch.num_columns < len(columns):
-            values = {
-                key: pa.repeat(pa.scalar(value, pa.string()), len(batch)) for key, value in file.partition.items()
-            }
-            batch = pa.RecordBatch.from_arrays(
-                [values[c] if c in values else batch.column(c) for c in columns], columns
-            )
-        yield batch
+    return (with_partition(batch, file, columns) for batch in batches)

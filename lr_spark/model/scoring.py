@@ -11,11 +11,12 @@ from scipy import special
 
 from lr_spark.core.block import Block
 from lr_spark.errors import InputError
-from lr_spark.features.chunks import Chunk, Chunker, RowSplit
+from lr_spark.features.chunks import Chunk, Chunker
 from lr_spark.features.columns import Column, Kind
 from lr_spark.features.kinds import ambiguity_error, head_censuses, shown_decimal_comma
 from lr_spark.features.names import Names, folded
 from lr_spark.features.profile import Profile
+from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.scalars import stray_error
 from lr_spark.features.shapes import Shape
 from lr_spark.features.source import Batches, Outline

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lr_spark.core.gram import SPARSE_SLOWNESS
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes, Point, Want
+from lr_spark.core.slab import SPARSE_SLOWNESS
 from lr_spark.core.space import Space
 
 DENSE_LIMIT = 2500  # coordinates in a dense Hessian: 50 MB for each task to send

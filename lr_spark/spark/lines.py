@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from lr_spark.features.source import Batches, Outline, regrouped
-from lr_spark.formats.csv import Layout
+from lr_spark.formats.csv_layout import Layout
 from lr_spark.formats.files import File, Split
 from lr_spark.formats.reader import SplitReader
 from lr_spark.formats.storage import Storage

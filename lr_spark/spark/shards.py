@@ -19,7 +19,7 @@ from lr_spark.core.shards import M
 from lr_spark.errors import SourceChanged
 from lr_spark.progress import log
 from lr_spark.spark import tasks
-from lr_spark.spark.session import has_one_executor
+from lr_spark.spark.startup import has_one_executor
 from lr_spark.spark.tasks import Handle, Outcome, Parcel
 
 INLINE_BYTES = 2**19

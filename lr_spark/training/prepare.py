@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from lr_spark.core.block import Block, joined
+from lr_spark.core.block import Block
 from lr_spark.core.matrix import Array
 from lr_spark.core.moments import Moments, measure
 from lr_spark.core.shards import MemoryShards, Shards
+from lr_spark.core.slab import joined
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.kinds import Selection
 from lr_spark.features.planning import Plan, make_plan
@@ -71,7 +72,7 @@ def prepare(source: Source, options: FitOptions) -> Prepared:
     status("Measuring the features")
     measuring = partial(measure, encoding.width, 1 if fetch else stride if sampled else None)
     moments = blocks.reduce(measuring, 16 * encoding.width)
-    rows, moments.sample = joined(moments.sample), []
+    rows, moments.sample = joined(moments.sample, encoding.width), []
     if fetch:
         blocks, rows = MemoryShards([rows]), []
     return Prepared(**vars(staged), blocks=blocks, moments=moments, sample=rows)

@@ -14,8 +14,9 @@ from lr_spark.options import EvaluateOptions, PredictOptions
 from lr_spark.progress import log, status
 from lr_spark.training import judging
 from lr_spark.workflow.engine import Engine, Place
-from lr_spark.workflow.inputs import Expected, open_input
+from lr_spark.workflow.inputs import open_input
 from lr_spark.workflow.models import load_model
+from lr_spark.workflow.outlining import Expected
 from lr_spark.workflow.publishing import check_scores_output, publishing_scores, refuse_overlap
 
 SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
@@ -64,7 +65,7 @@ def predict(options: PredictOptions) -> None:
 def _write(source: Source, predictor: Predictor, folder: Place) -> Counts:
     if isinstance(source, MemorySource):
         return source.reduce(predictor.columns, partial(_writer(source, predictor, folder).write, 0))
-    from lr_spark.spark.frames import scored
+    from lr_spark.spark.scoring import scored
     from lr_spark.spark.sources import FileSource, FrameSource
 
     if isinstance(source, FileSource):

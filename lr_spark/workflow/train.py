@@ -12,8 +12,9 @@ from lr_spark.training.checkpoint import Vault
 from lr_spark.training.fit import Fit
 from lr_spark.training.prepare import stage
 from lr_spark.workflow.engine import Engine, Place
-from lr_spark.workflow.inputs import Expected, open_input
+from lr_spark.workflow.inputs import open_input
 from lr_spark.workflow.models import load_model, save_model
+from lr_spark.workflow.outlining import Expected
 from lr_spark.workflow.publishing import CHECKPOINT, check_model_output, refuse_overlap, write_files
 
 

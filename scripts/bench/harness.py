@@ -18,7 +18,8 @@ from bench import workloads
 from bench.measuring import median_time, peak_memory, timed
 from bench.reference import Penalty
 from lr_spark.cli import main
-from lr_spark.spark.session import UNIX_SOCKETS, active_session, await_executors
+from lr_spark.spark.session import active_session
+from lr_spark.spark.startup import UNIX_SOCKETS, await_executors
 
 Figures = dict[str, Any]
 

@@ -1,0 +1,84 @@
+"""--where: a Spark SQL condition on key=value folders, or on rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+
+from lr_spark.features.columns import Column, Kind
+from lr_spark.features.kinds import head_censuses, shown_decimal_comma
+from lr_spark.features.scalars import stray_error, to_floats
+from lr_spark.features.shapes import Shape
+from lr_spark.features.source import Batches
+from lr_spark.formats.files import File
+from lr_spark.options import CellOptions
+from lr_spark.spark.sources import FrameSource
+from lr_spark.spark.types import spark_schema
+
+TYPED: dict[Kind | None, pa.DataType] = {
+    Kind.NUMBER: pa.float64(),
+    Kind.DATE: pa.timestamp("us"),
+    Kind.BOOLEAN: pa.bool_(),
+}
+
+
+def matching_files(spark: SparkSession, files: list[File], where: str) -> list[File] | None:
+    """The files whose key=value folders meet the condition; None if it needs other columns."""
+    keys = list(files[0].partition)
+    if not keys:
+        return None
+    distinct = list({tuple(file.partition.values()) for file in files})
+    columns = {
+        key: pa.array(values, pa.string()) for key, values in zip(keys, zip(*distinct, strict=True), strict=True)
+    }
+    text = spark.createDataFrame(distinct, spark_schema(pa.table(columns).schema))
+    source = FrameSource(text.coalesce(1))
+    source.outline = replace(source.outline, cells="text", head=pa.RecordBatch.from_pydict(columns))
+    try:
+        kept = {tuple(row) for row in filtered(source, where, CellOptions()).frame.collect()}
+    except AnalysisException:
+        return None
+    return [file for file in files if tuple(file.partition.values()) in kept]
+
+
+def filtered(source: FrameSource, where: str, spelling: CellOptions) -> FrameSource:
+    """In a CSV the condition sees numbers and dates as such, while the rows keep their text."""
+    outline, frame = source.outline, source.frame
+    if outline.head is None:
+        return FrameSource(frame.where(where), source.partitions, outline)
+    named = [name for name in outline.schema.names if name.casefold() in where.replace("``", "`").casefold()]
+    censuses = head_censuses(outline.head, named, spelling)
+    spelling = CellOptions(
+        decimal=spelling.decimal or shown_decimal_comma(censuses),
+        null_value=spelling.null_value,
+        date_format=spelling.date_format,
+    )
+    kinds = {name: kind for name in named for kind in (Kind.NUMBER, Kind.DATE) if censuses[name].mostly(kind)}
+    kinds |= {name: Kind.BOOLEAN for name in named if set(censuses[name].cells) == {Shape.BOOLEAN}}
+    raw = [f"_raw{index}" for index in range(len(outline.schema))]
+    types = {name: TYPED.get(kinds.get(name), pa.string()) for name in named}
+    schema = spark_schema(pa.schema([*((name, pa.string()) for name in raw), *types.items()]))
+    typed = frame.mapInArrow(partial(_with_typed_copies, raw, named, kinds, spelling), schema)
+    return FrameSource(typed.where(where).select(*raw).toDF(*outline.schema.names), source.partitions, outline)
+
+
+def _with_typed_copies(
+    raw: list[str], named: list[str], kinds: dict[str, Kind], spelling: CellOptions, batches: Batches
+) -> Batches:
+    for batch in batches:
+        copies = [
+            _typed(batch.column(name), Column(name, kinds[name]), spelling) if name in kinds else batch.column(name)
+            for name in named
+        ]
+        yield pa.RecordBatch.from_arrays([*batch.columns, *copies], raw + named)
+
+
+def _typed(cells: pa.Array, column: Column, spelling: CellOptions) -> pa.Array:
+    values, census = to_floats(cells, column, spelling)
+    if census and (error := stray_error(column, census, spelling)):
+        raise error
+    if column.kind is Kind.DATE:
+        return pa.array((values * 86_400e3).round() * 1000, from_pandas=True).cast(pa.int64()).cast(TYPED[column.kind])
+    return pa.array(values, from_pandas=True).cast(TYPED[column.kind])
