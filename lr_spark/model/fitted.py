@@ -48,38 +48,34 @@ class FittedModel:
 
     def table(self) -> pa.Table:
         """Class by class: the intercept, then each column's features. A pooled level has a row of its own."""
-        pieces = []
-        for row in range(len(self.coefficients)):
-            names = {
-                "feature": pa.array([INTERCEPT]),
-                "column": pa.nulls(1, pa.string()),
-                "level": pa.nulls(1, pa.string()),
-            }
-            pieces.append(self._rows(row, np.array([-1]), names))
-            pieces.extend(self._column_rows(row, column) for column in self.encoding.columns)
-        columns = {name: pa.concat_arrays([piece[name] for piece in pieces]) for name in pieces[0]}
-        return pa.table(columns)
+        nothing = pa.nulls(1, pa.string())
+        intercept = {"feature": [INTERCEPT], "column": nothing, "level": nothing, "index": [-1], "shows_zero": [True]}
+        listed = pa.concat_tables([pa.table(intercept), *map(self._column_rows, self.encoding.columns)])
+        features = listed["index"].to_numpy()
+        rows, places = np.nonzero((self.coefficients[:, features] != 0) | listed["shows_zero"].to_numpy())
+        numbers = {"coefficient": self.coefficients, **self.statistics}
+        return pa.table(
+            {name: listed[name].combine_chunks().take(places) for name in ("feature", "column", "level")}
+            | {"class": pa.array(self.row_classes).take(rows)}
+            | {name: pa.array(matrix[rows, features[places]], from_pandas=True) for name, matrix in numbers.items()}
+        )
 
-    def _column_rows(self, row: int, column: EncodedColumn) -> dict[str, pa.Array]:
+    def _column_rows(self, column: EncodedColumn) -> pa.Table:
+        """The rows that any class needs. A vector's zeros are left out."""
         span, places = self.encoding.span(column), np.arange(column.width)
         if column.kind.is_vector:
-            places = np.flatnonzero(self.coefficients[row, span])
+            places = np.flatnonzero(self.coefficients[:, span].any(axis=0))
         levels = column.level_names(places)
         if column.pools:
             pooled = np.full(len(column.levels), column.size)
             places = np.append(np.minimum(np.arange(len(pooled)), pooled), places[column.size + 1 :])
             levels = pa.concat_arrays([column.levels, levels[column.size + 1 :]])
-        names = {
-            "feature": column.feature_names(places),
-            "column": pa.repeat(column.name, len(places)),
-            "level": levels,
-        }
-        return self._rows(row, span.start + places, names)
-
-    def _rows(self, row: int, features: Array, names: dict[str, Any]) -> dict[str, pa.Array]:
-        numbers = {"coefficient": self.coefficients, **self.statistics}
-        return {
-            **names,
-            "class": pa.repeat(self.row_classes[row], len(features)),
-            **{name: pa.array(matrix[row, features], from_pandas=True) for name, matrix in numbers.items()},
-        }
+        return pa.table(
+            {
+                "feature": column.feature_names(places),
+                "column": pa.repeat(column.name, len(places)),
+                "level": levels,
+                "index": span.start + places,
+                "shows_zero": np.full(len(places), not column.kind.is_vector),
+            }
+        )

@@ -27,8 +27,6 @@ TYPED: dict[Kind | None, pa.DataType] = {
 def matching_files(spark: SparkSession, files: list[File], where: str) -> list[File] | None:
     """The files whose key=value folders meet the condition; None if it needs other columns."""
     keys = list(files[0].partition)
-    if not keys:
-        return None
     distinct = list({tuple(file.partition.values()) for file in files})
     columns = {
         key: pa.array(values, pa.string()) for key, values in zip(keys, zip(*distinct, strict=True), strict=True)

@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}; all by default")
     parser.add_argument("--size", type=float, default=1.0, help="multiplies the rows of each workload")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--runs", type=int, default=3, help="of lr_spark; the median counts")
+    parser.add_argument("--runs", type=int, default=5, help="of lr_spark; the median counts")
     parser.add_argument("--master", default="local[2]")
     parser.add_argument("--executor-memory", default="5g", help="with a cluster's master")
     parser.add_argument("--folder", type=Path, default=Path(".local/benchmark"), help="for the generated data")

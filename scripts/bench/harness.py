@@ -52,6 +52,9 @@ class Bench:
         tables = getattr(workloads, kind)(rows, width, self.seed, **more)
         return workloads.write(tables, self.folder / name, file_format)
 
+    def through_hadoop(self, data: Path) -> str:
+        return f"viewfs://bench/data/{data.name}"
+
     @property
     def model(self) -> Path:
         return self.folder / "model"

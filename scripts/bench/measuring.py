@@ -22,6 +22,12 @@ def median_time(action: Callable[[], Any], runs: int) -> tuple[float, Any]:
     return statistics.median_low(seconds for seconds, _ in results), results[-1][1]
 
 
+def driver_cpu_seconds() -> float:
+    """Of this process and its JVM."""
+    this = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in [this, *this.children()])
+
+
 def _own_megabytes(process: psutil.Process) -> int:
     memory = process.memory_info()
     return (memory.rss - memory.shared) >> 20

@@ -63,7 +63,7 @@ def from_files(shape: tuple, penalty: Penalty, bench: Bench, route: str = "parqu
     folder = path = bench.data(*shape, **more)
     if route == "libsvm":
         path = bench.data(*shape, file_format="libsvm")
-    location = f"viewfs://bench/data/{folder.name}" if route == "viewfs" else str(path)
+    location = bench.through_hadoop(folder) if route == "viewfs" else str(path)
     ours = bench.train(location, *flags(penalty))
     reader = bench.spark.read.format("parquet")
     if route == "libsvm":
@@ -152,6 +152,10 @@ def cross_validation(bench: Bench) -> Figures:
     return {"ratio": mllib / ours["seconds"], **ours, "peer_seconds": mllib, "glum_seconds": glum}
 
 
+def _transform(model: Any, frame: DataFrame) -> None:
+    model.transform(frame).select("probability").write.format("noop").mode("append").save()
+
+
 def cached_frame(shape: tuple, penalty: Penalty, bench: Bench) -> Figures:
     folder = bench.data(*shape)
     frame = assembled(bench.spark.read.parquet(str(folder))).select("features", "label").cache()
@@ -160,12 +164,9 @@ def cached_frame(shape: tuple, penalty: Penalty, bench: Bench) -> Figures:
     with peak_memory(os.getpid()) as peaks:
         seconds, ours = median_time(lambda: estimator.fit(frame), bench.runs)
     theirs_seconds, theirs = timed_fit(folder, lambda: frame, penalty, ours.fit_summary["objective"])
-    transforms = [
-        median_time(
-            lambda m=model: m.transform(frame).select("probability").write.format("noop").mode("append").save(), 3
-        )[0]
-        for model in (ours, theirs)
-    ]
+    # In turns, since both run the same JVM code and whichever came first would pay for compiling it.
+    turns = [[timed(partial(_transform, model, frame))[0] for model in (ours, theirs)] for _ in range(bench.runs)]
+    transforms = np.median(turns, axis=0)
     frame.unpersist()
     figures = {
         "seconds": seconds,

@@ -7,7 +7,7 @@ from bench.harness import Bench, Figures
 from bench.mllib import cached_frame, click_log, cross_validation, from_files, scoring
 from bench.peers import gradient_descent, one_machine
 from bench.reference import Penalty
-from bench.scaling import floors, growth, many_partitions
+from bench.scaling import driver_costs, floors, growth, many_partitions
 
 DENSE, SPARSE = ("dense", 2_000_000, 100), ("bag_of_words", 2_000_000, 1_000_000)
 DENSE_L2, SPARSE_L2 = Penalty(1e-4), Penalty(1e-5, standardised=False)
@@ -36,4 +36,5 @@ ROWS: dict[str, Callable[[Bench], Figures]] = {
     "growth": growth,
     "many-partitions": partial(many_partitions, SPARSE),
     "floors": partial(floors, DENSE),
+    "driver-costs": driver_costs,
 }

@@ -1,12 +1,21 @@
 """Rows with no peer: how costs grow, and the floors beneath them."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
+from bench import workloads
 from bench.harness import Bench, Figures
-from bench.measuring import median_time
+from bench.measuring import driver_cpu_seconds, median_time
+from lr_spark.features.source import Batches
+from lr_spark.model.scoring import Counts
+from lr_spark.options import InputOptions
 from lr_spark.training.threads import one_blas_thread
+from lr_spark.workflow.engine import Engine
+from lr_spark.workflow.inputs import open_input
+from lr_spark.workflow.listing import list_input
+from lr_spark.workflow.outlining import Expected
 
 
 def growth(bench: Bench) -> Figures:
@@ -19,17 +28,47 @@ def many_partitions(shape: tuple, bench: Bench) -> Figures:
     return bench.command(folder, "--partitions", 2000, "--max-iter", 2, "--allow-unconverged")
 
 
+def _count_rows(batches: Batches) -> Counts:
+    return Counts({("rows", "rows"): sum(map(len, batches))})
+
+
+def _read_and_discard(path: str) -> None:
+    with Engine() as engine:
+        source = open_input(engine, InputOptions(input=path), Expected(("label",))).source
+        source.reduce(source.outline.schema.names, _count_rows)
+
+
 @one_blas_thread()
 def floors(shape: tuple, bench: Bench) -> Figures:
-    """A dense pass beside the memory's speed on the same cores, and the cost of a task beside a pass with two."""
+    """Reading alone by each route, and a dense gradient pass beside the memory's speed on the same cores."""
     folder, cores = bench.data(*shape), bench.spark.sparkContext.defaultParallelism
-    usual, many = (bench.job(folder, "--partitions", count)["pass_seconds"] for count in (cores, 4 * cores))
+    few_passes = ["--solver", "gd", "--max-iter", 15, "--allow-unconverged"]
+    usual, many = (
+        bench.job(folder, *few_passes, "--partitions", n, runs=2)["pass_seconds"] for n in (cores, 4 * cores)
+    )
     values = np.ones((cores, int(shape[1] * bench.size) * shape[2] // cores))
     with ThreadPoolExecutor(cores) as pool:
-        streaming, _ = median_time(lambda: list(pool.map(lambda part: part @ part, values)), 5)
+        streaming, _ = median_time(lambda: list(pool.map(lambda part: part @ part, values)), bench.runs)
+    paths = {"read_seconds": str(folder), "jvm_read_seconds": bench.through_hadoop(folder)}
     return {
+        **{name: median_time(partial(_read_and_discard, path), bench.runs)[0] for name, path in paths.items()},
         "memory_gb_a_second": values.nbytes / streaming / 1e9,
         "pass_seconds": usual,
         "bandwidth_share": streaming / usual,
         "task_seconds": (many - usual) / 3,
     }
+
+
+def driver_costs(bench: Bench) -> Figures:
+    """What more executors cannot share out. It needs a cluster's master, or the executors' work counts too."""
+    files = 200
+    tables = (table for seed in range(files // workloads.FILES) for table in workloads.dense(8000, 100, seed))
+    folder, spent = workloads.write(tables, bench.folder / f"files-{files}"), []
+    for partitions in (files, 2, files):  # the first warms the JIT
+        before = driver_cpu_seconds()
+        passes = bench.job(folder, "--partitions", partitions, "--distribute", "always", runs=1)["passes"]
+        spent.append(driver_cpu_seconds() - before)
+    with Engine() as engine:
+        listing, _ = median_time(partial(list_input, engine.place(bench.through_hadoop(folder))), bench.runs)
+    tasks = (files - 2) * (passes + 3)  # staging, binding and judging are jobs too
+    return {"seconds_a_task": (spent[2] - spent[1]) / tasks, "listing_seconds_a_file": listing / files}

@@ -1,6 +1,7 @@
 """Seeded data sets with the awkwardness of real ones: correlation, mixed scales, Zipf tails, gaps."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -114,4 +115,5 @@ def write(tables: Iterator[pa.Table], folder: Path, file_format: str = "parquet"
         for index, table in enumerate(tables):
             WRITERS[file_format](table, folder / f"part-{index:05}.{file_format}")
         (folder / "_SUCCESS").touch()
+        os.sync()  # or the disk would still be busy during the first timing
     return folder
