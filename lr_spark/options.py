@@ -79,7 +79,7 @@ class RunOptions(Options):
     distribute: Literal["auto", "always"] = "auto"
     """With auto, data of a few tens of MB is handled in the driver's process."""
     partitions: int | None = None
-    """Tasks in each pass. By default one for each core or each GB of input, and two where Spark reads the data."""
+    """Tasks in each pass. By default they follow from the cores and the size of the input."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,7 +22,8 @@ from lr_spark.spark.shards import StagedShards, Staging, gather, parcel_of
 from lr_spark.spark.transfer import Transfer
 from lr_spark.spark.types import arrow_schema
 
-SHARD_BYTES = 2**30
+SHARD_BYTES = 2**30  # a lost shard is read again by one core
+MOST_SHARDS = 500  # unless there are more cores: the driver spends milliseconds on each in every pass
 SUMMARY_BYTES = 2**24  # a generous guess at one shard's vocabularies or metrics
 PerShard = Callable[[int, Batches], Any]
 
@@ -30,7 +31,8 @@ PerShard = Callable[[int, Batches], Any]
 def shard_count(context: SparkContext, size: int, given: int | None) -> int:
     """Each task costs tens of milliseconds in every pass, so there are as few as keep all cores busy."""
     cores = context.defaultParallelism
-    return given or cores * max(1, -(-size // (SHARD_BYTES * cores)))
+    rounds = min(-(-size // (SHARD_BYTES * cores)), MOST_SHARDS // cores)
+    return given or cores * max(1, rounds)
 
 
 def ignoring_shard(function: Callable[[Batches], M], shard: int, batches: Batches) -> M:
@@ -112,8 +114,7 @@ class FrameSource(ClusterSource):
 
 def _estimated_size(frame: DataFrame) -> int:
     """Spark says 2^63 when it does not know. Coalescing to too many leaves the partitions as they are."""
-    size = frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()
-    return min(int(str(size)), 2**49)
+    return int(str(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
 
 
 def _run_on_arrow(decode: Callable[[Batches], Batches], function: PerShard, batches: Batches) -> Batches:

@@ -4,7 +4,9 @@ import gc
 import os
 import pickle
 import shutil
+import sys
 import uuid
+import zipimport
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -99,6 +101,13 @@ def _freeze_imports() -> None:
     gc.freeze()
 
 
+def _forget_zip_importers() -> None:
+    """Before Spark 4.2 each task makes every one of them read its archive again. An import brings them back."""
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimport.zipimporter):
+            del sys.path_importer_cache[path]
+
+
 @dataclass(frozen=True)
 class Parcel:
     """A pickled function: inside the task if it is small, else in a broadcast that is opened only when needed."""
@@ -134,6 +143,7 @@ def run_on_handles(
     load: Callable[[Handle], Iterator[Any]], parcel: Parcel, checksums: dict[int, int], handles: Iterable[Handle]
 ) -> Iterator[tuple[int, bytes]]:
     _freeze_imports()
+    _forget_zip_importers()
     for handle in handles:
         outcome = Outcome(error=handle.error, missed=[handle.shard])
         if handle.error is None and checksums.get(handle.shard, handle.checksum) == handle.checksum:

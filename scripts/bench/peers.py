@@ -1,7 +1,8 @@
 """Rows that are timed against single-machine libraries, and against the textbook Spark job."""
 
+from bisect import bisect_left
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,55 +16,51 @@ from bench.harness import Bench, Figures, flags
 from bench.measuring import median_time, timed
 from bench.reference import Penalty
 
-Peer = Callable[[float], Any]  # from a tolerance
+Peer = Callable[..., Any]  # an estimator, given `max_iter`
 
 
 def peers_for(matrix: Any, reg_param: float) -> dict[str, Peer]:
-    """The likeliest winner comes first. Tolerances are scaled so that the first one tried is a little too loose."""
-    c = 1 / (reg_param * matrix.shape[0])
-
-    def liblinear(tol: float, dual: bool, scaling: float = 10) -> Any:
-        """It penalises the intercept. More scaling lessens that, but slows the solver."""
-        return LogisticRegression(C=c, solver="liblinear", dual=dual, tol=tol, intercept_scaling=scaling)
-
+    """The likeliest winner comes first. Tolerances are so tight that only `max_iter` stops a fit."""
+    scikit = partial(LogisticRegression, C=1 / (reg_param * matrix.shape[0]), tol=1e-12, random_state=0)
     if sparse.issparse(matrix):
-        return {
-            "liblinear-dual": lambda tol: liblinear(tol * 100, dual=True),
-            "liblinear-dual-3": lambda tol: liblinear(tol * 100, dual=True, scaling=3),
-            "lbfgs": lambda tol: LogisticRegression(C=c, tol=tol / 1000, max_iter=1000),
-            "newton-cg": lambda tol: LogisticRegression(C=c, solver="newton-cg", tol=tol / 1000),
-            "liblinear": lambda tol: liblinear(tol / 10, dual=False),
-        }
-    return {
-        "glum": lambda tol: GeneralizedLinearRegressor(family="binomial", alpha=reg_param, gradient_tol=tol),
-        "newton-cholesky": lambda tol: LogisticRegression(C=c, solver="newton-cholesky", tol=tol),
-        "liblinear": lambda tol: liblinear(tol, dual=False),
-    }
+        others = {solver: partial(scikit, solver=solver) for solver in ("newton-cg", "lbfgs", "liblinear")}
+        return {"liblinear-dual": partial(scikit, solver="liblinear", dual=True), **others}
+    glum = partial(GeneralizedLinearRegressor, family="binomial", alpha=reg_param, gradient_tol=1e-12)
+    return {"glum": glum, **{solver: partial(scikit, solver=solver) for solver in ("newton-cholesky", "liblinear")}}
+
+
+def shortest_trial(trial: Callable[[int], Figures], patience: float) -> Figures:
+    """With the fewest iterations that come within 1e-6, or the first to fall short after `patience` seconds."""
+    trial, iterations = cache(trial), 1
+
+    def suffices(iterations: int) -> bool:
+        return trial(iterations)["excess"] <= 1e-6
+
+    while not suffices(iterations):
+        if trial(iterations)["seconds"] > patience or iterations >= 512:
+            return trial(iterations)
+        iterations *= 2
+    return trial(bisect_left(range(iterations), True, lo=iterations // 2 + 1, key=suffices))
 
 
 def one_machine(shape: tuple, reg_param: float, bench: Bench) -> Figures:
-    """Each peer gets the loosest tolerance, in powers of ten, that brings it within 1e-6 of our objective.
-
-    One that is already slower than the best at too loose a tolerance is not tried further.
-    """
     folder, penalty = bench.data(*shape), Penalty(reg_param, standardised=False)
     job = bench.job(folder, *flags(penalty))
     bench.spark.stop()
     reading, (matrix, labels) = median_time(lambda: reference.read_matrix(folder), 2)
     ours = lr_spark.LogisticRegression(C=1 / (reg_param * len(labels)))
     in_memory, _ = median_time(lambda: ours.fit(matrix, labels), bench.runs)
+
+    def trial(peer: Peer, iterations: int) -> Figures:
+        seconds, model = timed(partial(peer(max_iter=iterations).fit, matrix, labels))
+        own = np.ravel(model.coef_)
+        value = reference.value((matrix @ own + model.intercept_)[:, None], labels, own, penalty)
+        return {"seconds": seconds, "iterations": iterations, "excess": value / job["objective"] - 1}
+
     best, tried = np.inf, {}
     for name, peer in peers_for(matrix, reg_param).items():
-        for tol in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6):
-            seconds, model = timed(partial(peer(tol).fit, matrix, labels))
-            own = np.ravel(model.coef_)
-            excess = (
-                reference.value((matrix @ own + model.intercept_)[:, None], labels, own, penalty) / job["objective"] - 1
-            )
-            tried[name] = {"seconds": seconds, "excess": excess}
-            if excess <= 1e-6 or seconds > best:
-                best = min(best, seconds)
-                break
+        tried[name] = shortest_trial(partial(trial, peer), best)
+        best = min(best, tried[name]["seconds"])
     ratios = {"ratio": (reading + best) / job["seconds"], "in_memory_ratio": best / in_memory}
     return {**ratios, "seconds": job["seconds"], "in_memory_seconds": in_memory, "peer_reading": reading, **tried}
 

@@ -1,5 +1,8 @@
 """The job on Spark gives what the same code gives in one process."""
 
+import importlib
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +84,18 @@ def test_a_dataframe_is_trained_scored_and_evaluated(spark, tmp_path):
     assert model.evaluate(data)["log_loss"] == pytest.approx(expected.evaluate(frame)["log_loss"])
     with pytest.raises(ValueError, match="no rows"):
         lr_spark.train(data.limit(0))
+
+
+def test_workers_import_from_the_callers_zip_before_and_after_a_fit(spark, cli):
+    with zipfile.ZipFile(path := cli.folder / "callers.zip", "w") as archive:
+        for name in ("__init__", "early", "late"):
+            archive.writestr(f"callers/{name}.py", f"NAME = {name!r}")
+    spark.sparkContext.addPyFile(str(path))
+
+    def imported(name):
+        tasks = spark.sparkContext.parallelize(range(4), 4)
+        return set(tasks.map(lambda _: importlib.import_module(f"callers.{name}").NAME).collect())
+
+    assert imported("early") == {"early"}
+    cli.train(cli.file(people()), *ALWAYS)
+    assert imported("late") == {"late"}
