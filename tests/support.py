@@ -128,7 +128,10 @@ def spark_session(master, scratch, **settings):
 
     quiet = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.sql.shuffle.partitions": 2}
     folders = {"spark.local.dir": scratch, "spark.sql.warehouse.dir": scratch / "warehouse"}
-    values = {key: str(value) for key, value in (quiet | folders | settings).items()}
+    # With a system OpenBLAS, the JVM can crash in MLlib's bounded fit. Naming no real library selects the Java code.
+    no_native = " ".join(f"-Ddev.ludovic.netlib.{library}.nativeLib=none" for library in ("blas", "lapack"))
+    java = {"spark.driver.extraJavaOptions": no_native}
+    values = {key: str(value) for key, value in (quiet | folders | java | settings).items()}
     spark = SparkSession.builder.master(master).config(map=values).getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")
     try:
