@@ -50,6 +50,7 @@ def bind_columns(present: Iterable[str], columns: list[str], every: bool, path: 
     own = [
         names.require(name, "Give all files the same columns, or choose with --features or --keep.") for name in columns
     ]
-    if every and (extra := [name for name in names.names if name not in set(own)]):
+    taken = set(own)
+    if every and (extra := [name for name in names.names if name not in taken]):
         raise InputError(f"{path} has columns that the first file lacks: {listed(extra)}. Choose some with --keep.")
     return own

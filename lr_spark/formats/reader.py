@@ -48,7 +48,7 @@ class SplitReader:
                 raise SourceChanged(f"{file.path} changed during the run. Run again once it is complete.")
             if self.text_format is None:
                 own = [name for name in columns if name not in file.partition]
-                yield from _with_partition(read_parquet(split, own, self.every_column), file, columns)
+                yield from with_partition(read_parquet(split, own, self.every_column), file, columns)
             else:
                 layout = self.layout(local_head(file), file) if split.start else None
                 yield from self.read_text(raw_pieces(split), split, columns, layout)
@@ -60,22 +60,19 @@ class SplitReader:
         """A split that does not begin its file needs the file's layout."""
         own = [name for name in columns if name not in split.file.partition]
         if isinstance(self.text_format, Libsvm):
-            yield from _with_partition(self.text_format.read(pieces, split, own), split.file, columns)
+            yield from with_partition(self.text_format.read(pieces, split, own), split.file, columns)
             return
         first = next(pieces, b"")
         if layout := layout or self.layout(first[:HEAD_BYTES], split.file):
             batches = read_csv(chain([first], pieces), split, layout, own, self.every_column)
-            yield from _with_partition(batches, split.file, columns)
+            yield from with_partition(batches, split.file, columns)
 
 
-def with_partition(batch: pa.RecordBatch, file: File, columns: list[str]) -> pa.RecordBatch:
-    """The columns that the batch lacks come from the file's key=value folders."""
-    if batch.num_columns == len(columns):
-        return batch
-    arrays = {key: pa.repeat(pa.scalar(value, pa.string()), len(batch)) for key, value in file.partition.items()}
-    arrays |= dict(zip(batch.schema.names, batch.columns, strict=True))
-    return pa.RecordBatch.from_arrays([arrays[name] for name in columns], columns)
-
-
-def _with_partition(batches: Batches, file: File, columns: list[str]) -> Batches:
-    return (with_partition(batch, file, columns) for batch in batches)
+def with_partition(batches: Iterable[pa.RecordBatch], file: File, columns: list[str]) -> Batches:
+    """The columns that the batches lack come from the file's key=value folders."""
+    for batch in batches:
+        if batch.num_columns < len(columns):
+            arrays = {key: pa.repeat(pa.scalar(text, pa.string()), len(batch)) for key, text in file.partition.items()}
+            arrays |= dict(zip(batch.schema.names, batch.columns, strict=True))
+            batch = pa.RecordBatch.from_arrays([arrays[name] for name in columns], columns)
+        yield batch

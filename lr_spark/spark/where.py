@@ -1,6 +1,5 @@
 """--where: a Spark SQL condition on key=value folders, or on rows."""
 
-from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ from lr_spark.features.columns import Column, Kind
 from lr_spark.features.kinds import head_censuses, shown_decimal_comma
 from lr_spark.features.scalars import stray_error, to_floats
 from lr_spark.features.shapes import Shape
-from lr_spark.features.source import Batches
+from lr_spark.features.source import Batches, Outline
 from lr_spark.formats.files import File
 from lr_spark.options import CellOptions
 from lr_spark.spark.sources import FrameSource
@@ -31,9 +30,9 @@ def matching_files(spark: SparkSession, files: list[File], where: str) -> list[F
     columns = {
         key: pa.array(values, pa.string()) for key, values in zip(keys, zip(*distinct, strict=True), strict=True)
     }
-    text = spark.createDataFrame(distinct, spark_schema(pa.table(columns).schema))
-    source = FrameSource(text.coalesce(1))
-    source.outline = replace(source.outline, cells="text", head=pa.RecordBatch.from_pydict(columns))
+    head = pa.RecordBatch.from_pydict(columns)
+    text = spark.createDataFrame(distinct, spark_schema(head.schema))
+    source = FrameSource(text.coalesce(1), outline=Outline(head.schema, "text", head))
     try:
         kept = {tuple(row) for row in filtered(source, where, CellOptions()).frame.collect()}
     except AnalysisException:

@@ -71,7 +71,9 @@ def _with_folder_columns(outline: Outline, file: File) -> Outline:
     schema, head = outline.schema, outline.head
     for key in file.partition:
         schema = schema if key in schema.names else schema.append(pa.field(key, pa.string()))
-    return replace(outline, schema=schema, head=None if head is None else with_partition(head, file, schema.names))
+    if head is not None:
+        (head,) = with_partition([head], file, schema.names)
+    return replace(outline, schema=schema, head=head)
 
 
 def _csv_outline(listing: Listing, reader: SplitReader) -> tuple[Outline, str]:
