@@ -48,10 +48,7 @@ class Selection:
 
     def first_guess(self) -> Chunker:
         options, label = self.options, self.roles["label"]
-        split = None
-        if options.cv or options.holdout:
-            hashed = [self.roles["group"]] if options.group else sorted([*self.features, label])
-            split = RowSplit(tuple(hashed), options.seed, options.holdout or 0.0, options.cv or 0)
+        split = RowSplit.of(options, self.roles.get("group"), [*self.features, label])
         chunker = Chunker(
             tuple(Column(name, self._typed_kind(name)) for name in self.features),
             CellOptions(decimal=options.decimal, null_value=options.null_value, date_format=options.date_format),

@@ -10,6 +10,7 @@ from lr_spark.core.matrix import Array
 from lr_spark.features.columns import Kind, is_ml_vector, kind_of_type
 from lr_spark.features.levels import checksums, dictionary_of
 from lr_spark.features.vectors import entries_of
+from lr_spark.options import FitOptions
 
 
 def _mixed(words: Array) -> Array:
@@ -58,6 +59,14 @@ class RowSplit:
     holdout: float
     folds: int
     take_held_out: bool = False
+
+    @staticmethod
+    def of(options: FitOptions, group: str | None, used: list[str]) -> "RowSplit | None":
+        if not (options.cv or options.holdout):
+            return None
+        return RowSplit(
+            (group,) if group else tuple(sorted(used)), options.seed, options.holdout or 0.0, options.cv or 0
+        )
 
     def apply(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Array | None]:
         place = uniform_hash((batch.column(name) for name in self.columns), batch.num_rows, self.seed)

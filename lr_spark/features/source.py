@@ -21,6 +21,7 @@ class Outline:
     schema: pa.Schema
     cells: Literal["typed", "text", "libsvm"] = "typed"  # in a CSV every cell is text
     head: pa.RecordBatch | None = None  # the first rows, for a first guess at the kinds
+    mixed: frozenset[str] = frozenset()  # columns that are text only because some files hold text and others numbers
 
 
 class Source(Protocol):

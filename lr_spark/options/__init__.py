@@ -1,0 +1,21 @@
+"""Every option, defined once: flags, TOML keys, help and Python keywords all come from these classes."""
+
+from lr_spark.options.base import assignments, flag, numeric_assignments, require
+from lr_spark.options.columns import CellOptions, ColumnOptions
+from lr_spark.options.commands import EvaluateOptions, PredictOptions, TrainOptions
+from lr_spark.options.fitting import FitOptions
+from lr_spark.options.inputs import InputOptions
+
+__all__ = [
+    "CellOptions",
+    "ColumnOptions",
+    "EvaluateOptions",
+    "FitOptions",
+    "InputOptions",
+    "PredictOptions",
+    "TrainOptions",
+    "assignments",
+    "flag",
+    "numeric_assignments",
+    "require",
+]

@@ -1,0 +1,63 @@
+"""What all options share: their spelling as flags, NAME=VALUE items, and checks."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from lr_spark.errors import InputError
+
+T = TypeVar("T")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise InputError(message)
+
+
+def assignments(name: str, items: tuple[str, ...]) -> dict[str, str]:
+    """Parse an option's NAME=VALUE items. Values that are numbers hold no `=`, so their names may."""
+    parsed = {}
+    for item in items:
+        key, sign, value = item.partition("=") if name in ("reference", "reader_option") else item.rpartition("=")
+        require(sign and key, f"{flag(name)} takes NAME=VALUE, not {item!r}.")
+        parsed[key] = value
+    return parsed
+
+
+def numeric_assignments(name: str, items: tuple[str, ...]) -> dict[str, float]:
+    try:
+        parsed = {key: float(value) for key, value in assignments(name, items).items()}
+    except ValueError:
+        raise InputError(f"{flag(name)} takes NAME=NUMBER, not {', '.join(items)}.") from None
+    require(not any(map(math.isnan, parsed.values())), f"{flag(name)} takes numbers, not NaN.")
+    return parsed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, choices = getattr(self, field.name), get_args(field.type)
+            if get_origin(field.type) is Literal:
+                require(value in choices, f"{flag(field.name)} is {value!r}; choose from {choices}.")
+            elif get_origin(field.type) is tuple:
+                object.__setattr__(self, field.name, _as_tuple(value, choices[0]))
+
+    @classmethod
+    def of(cls: type[T], **values: Any) -> T:
+        unknown = sorted(set(values) - {field.name for field in fields(cls)})  # type: ignore[arg-type]
+        require(not unknown, f"Unknown option {', '.join(unknown)}; docs/options.md lists the options.")
+        return cls(**values)
+
+
+def _as_tuple(value: Any, item_type: type) -> tuple[Any, ...]:
+    """Python callers may give one item, a list, or a dict for NAME=VALUE items."""
+    if isinstance(value, dict):
+        return tuple(f"{key}={item}" for key, item in value.items())
+    if value is None:
+        return ()
+    return tuple(map(item_type, [value] if isinstance(value, str | int | float) else value))

@@ -1,0 +1,56 @@
+"""Options that say what cells and columns mean."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lr_spark.options.base import Options, assignments, require
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellOptions(Options):
+    decimal: Literal[".", ","] | None = None
+    """Decimal mark of numbers in text. By default a comma where the numbers show it."""
+    null_value: tuple[str, ...] = ()
+    """Further text that means a missing value."""
+    date_format: str | None = None
+    """strptime pattern of dates that are not ISO, such as %d/%m/%Y."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions(CellOptions):
+    label: str = "label"
+    """The column to predict."""
+    positive_label: str | None = None
+    """The positive class. By default the later of the two in sorted order."""
+    features: tuple[str, ...] = ()
+    """Columns to learn from. By default all the others, without ids."""
+    exclude: tuple[str, ...] = ()
+    """Columns to leave out."""
+    categorical: tuple[str, ...] = ()
+    """Columns to treat as categories although they hold numbers."""
+    hash: tuple[str, ...] = ()
+    """Categorical columns whose levels are hashed into buckets."""
+    hash_bits: int = 18
+    """Each hashed column has 2^bits buckets."""
+    min_count: int = 1
+    """Levels with fewer rows are pooled as (rare)."""
+    reference: tuple[str, ...] = ()
+    """COLUMN=LEVEL whose coefficient is fixed at 0."""
+    case_sensitive: bool = False
+    """Keep apart levels that differ only in letter case."""
+    weight: str | None = None
+    """Column of row weights."""
+    offset: str | None = None
+    """Column added to each row's log-odds."""
+    missing: Literal["impute", "drop", "error"] = "impute"
+    """What to do with a row that has a missing value."""
+    multiclass: Literal["multinomial", "ovr"] | None = None
+    """Softmax (the default for three or more classes), or one model for each class against the rest."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1 <= self.hash_bits <= 21, "--hash-bits must be from 1 to 21.")
+        require(self.min_count >= 1, "--min-count must be 1 or more.")
+        assignments("reference", self.reference)
+        if self.positive_label is not None:
+            object.__setattr__(self, "positive_label", str(self.positive_label))

@@ -1,0 +1,128 @@
+"""Options of the model, the solver and the verdict."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from lr_spark.options.base import numeric_assignments, require
+from lr_spark.options.columns import ColumnOptions
+from lr_spark.options.inputs import RunOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(ColumnOptions, RunOptions):
+    reg_param: tuple[float, ...] = ()
+    """Penalty strength λ; repeat it with --cv to give the path."""
+    c: float | None = None
+    """Inverse strength as in scikit-learn, λ = 1 / (C × total weight). C = 1 unless --reg-param is given."""
+    l1_ratio: tuple[float, ...] = (0.0,)
+    """Share of L1 in the penalty: 0 is ridge, 1 is lasso. Repeat it with --cv to compare."""
+    scale: Literal["numeric", "all", "none"] = "numeric"
+    """Features whose penalty is scaled by their standard deviation."""
+    no_intercept: bool = False
+    """Fit without an intercept."""
+    class_weight: tuple[str, ...] = ()
+    """balanced, or CLASS=WEIGHT."""
+    penalty_factor: tuple[str, ...] = ()
+    """NAME=FACTOR for a column or feature; 0 leaves it unpenalised."""
+    lower_bound: tuple[str, ...] = ()
+    """NAME=BOUND on the coefficients of a column or feature."""
+    upper_bound: tuple[str, ...] = ()
+    """NAME=BOUND on the coefficients of a column or feature."""
+    warm_start: str | None = None
+    """A model to start from, matched by feature name."""
+    inference: bool = False
+    """Add standard errors, p-values and intervals. Implies λ = 0 unless a penalty is given."""
+    robust: bool = False
+    """With --inference: sandwich standard errors."""
+    cv: int | None = None
+    """Choose λ by cross-validation with this many folds."""
+    cv_rule: Literal["best", "one-se"] = "best"
+    """Take the lowest held-out log-loss, or the strongest penalty within one standard error of it."""
+    path_length: int = 20
+    """Values of λ that --cv tries when none are given."""
+    group: str | None = None
+    """Column whose rows stay together in a fold or in the holdout."""
+    seed: int = 0
+    """Seed of the hash behind folds and the holdout."""
+    holdout: float | None = None
+    """Share of the rows kept out of training, to judge the model."""
+    threshold: str | None = None
+    """Decision threshold: a probability, or f1, accuracy or youden to tune it on the held-out rows."""
+    min_auc: float | None = None
+    """Reject a model with a lower ROC AUC."""
+    max_log_loss: float | None = None
+    """Reject a model with a higher log-loss."""
+    solver: Literal["auto", "gd", "lbfgs", "newton"] = "auto"
+    """auto picks by the data's shape."""
+    learning_rate: float | None = None
+    """With --solver gd: take textbook steps of this size from zero."""
+    max_iter: int | None = None
+    """Most iterations: by default 200 for newton, 2,000 for lbfgs and 50,000 for gd."""
+    tol: float = 1e-6
+    """Converged means an objective within this relative distance of its minimum."""
+    allow_unconverged: bool = False
+    """Keep the model even if the fit did not converge."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold is not None:
+            object.__setattr__(self, "threshold", str(self.threshold))
+        self._check_ranges()
+        self._check_combinations()
+
+    def check_held_out(self, has_validation: bool) -> None:
+        require(not (self.holdout and has_validation), "Give --validation or --holdout, not both.")
+        held_out = self.holdout or has_validation
+        require(held_out or not self.tunes_threshold, "Tuning --threshold needs --holdout or --validation.")
+
+    @property
+    def tunes_threshold(self) -> bool:
+        return self.threshold in ("f1", "accuracy", "youden")
+
+    @property
+    def balanced(self) -> bool:
+        return self.class_weight == ("balanced",)
+
+    def _check_ranges(self) -> None:
+        require(all(0 <= value < math.inf for value in self.reg_param), "--reg-param must be finite and 0 or more.")
+        require(self.c is None or self.c > 0, "--c must be above 0.")
+        require(self.l1_ratio and all(0 <= value <= 1 for value in self.l1_ratio), "--l1-ratio must be from 0 to 1.")
+        require(0 < self.tol < 1, "--tol must be above 0 and below 1.")
+        require(self.max_iter is None or self.max_iter >= 0, "--max-iter cannot be negative.")
+        require(self.learning_rate is None or 0 < self.learning_rate < math.inf, "--learning-rate must be above 0.")
+        require(self.cv is None or 2 <= self.cv <= 100, "--cv takes from 2 to 100 folds.")
+        require(2 <= self.path_length <= 1000, "--path-length must be from 2 to 1,000.")
+        require(self.holdout is None or 0 < self.holdout < 1, "--holdout is a share above 0 and below 1.")
+        require(self.min_auc is None or 0 <= self.min_auc <= 1, "--min-auc must be from 0 to 1.")
+        require(self.max_log_loss is None or self.max_log_loss > 0, "--max-log-loss must be above 0.")
+        factors = numeric_assignments("penalty_factor", self.penalty_factor).values()
+        require(all(0 <= value < math.inf for value in factors), "--penalty-factor takes finite values of 0 or more.")
+        weights = numeric_assignments("class_weight", () if self.balanced else self.class_weight).values()
+        require(all(0 < value < math.inf for value in weights), "--class-weight takes finite values above 0.")
+        numeric_assignments("lower_bound", self.lower_bound)
+        numeric_assignments("upper_bound", self.upper_bound)
+        if self.threshold is not None and not self.tunes_threshold:
+            try:
+                in_range = 0 <= float(self.threshold) <= 1
+            except ValueError:
+                in_range = False
+            require(in_range, "--threshold takes a probability, or f1, accuracy or youden.")
+
+    def _check_combinations(self) -> None:
+        textbook = self.learning_rate is not None
+        conflicts = [
+            (self.reg_param and self.c is not None, "Give --reg-param or --c, not both."),
+            (max(len(self.reg_param), len(self.l1_ratio)) > 1 and not self.cv, "Several penalties need --cv."),
+            (self.cv and self.c is not None, "--cv chooses the penalty: drop --c, or list values with --reg-param."),
+            (self.cv and self.inference, "Tuning with --cv makes --inference invalid: drop one of them."),
+            (textbook and self.solver != "gd", "--learning-rate needs --solver gd."),
+            (textbook and (self.cv or self.warm_start), "--learning-rate starts from zero: drop --cv or --warm-start."),
+            (self.robust and not self.inference, "--robust needs --inference."),
+            (self.inference and self.multiclass == "ovr", "--inference needs one likelihood: drop --multiclass ovr."),
+            (self.inference and self.class_weight and not self.robust, "--class-weight --inference needs --robust."),
+            (self.offset and self.multiclass, "--offset applies to two classes only: drop --multiclass."),
+            (self.group and not (self.cv or self.holdout), "--group needs --cv or --holdout."),
+        ]
+        for conflict, message in conflicts:
+            require(not conflict, message)
