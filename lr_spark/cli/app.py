@@ -88,7 +88,7 @@ def export(
     overwrite
         Replace the file.
     """
-    from lr_spark.report.export import exported
+    from lr_spark.exports.export import exported
     from lr_spark.workflow.engine import Engine
     from lr_spark.workflow.models import load_model
 

@@ -1,1 +1,1 @@
-"""The model for people and for other systems: the HTML report, SQL and ONNX."""
+"""The model for people: the HTML report."""

@@ -1,15 +1,15 @@
 """Choose an export."""
 
 from lr_spark.errors import InputError
+from lr_spark.exports.sql import DIALECTS, sql_expression
 from lr_spark.model.fitted import FittedModel
-from lr_spark.report.sql import DIALECTS, sql_expression
 
 
 def exported(model: FittedModel, target: str, dialect: str) -> bytes:
     if target == "sql":
         return sql_expression(model, DIALECTS[dialect]).encode()
     try:
-        from lr_spark.report.onnx_graph import onnx_model
+        from lr_spark.exports.onnx_graph import onnx_model
     except ModuleNotFoundError:
         raise InputError("ONNX export needs the onnx package. Install it with: pip install onnx") from None
     return onnx_model(model).SerializeToString()

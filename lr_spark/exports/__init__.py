@@ -1,0 +1,1 @@
+"""The model for other systems: SQL and ONNX."""
