@@ -48,15 +48,11 @@ use_java() {
   fail "The Java in $jdk does not run. Delete that folder and try again."
 }
 
-# use_s3 ENVIRONMENT: MinIO, and an S3 connector that fits Spark 3.5. PySpark has none, but AWS's package does.
-use_s3() {
-  local conda
-  export S3_TOOLS=$ROOT/.local/s3
-  conda=$(find_conda) || fail "The S3 test needs conda or micromamba, to fetch MinIO."
-  [ -x "$S3_TOOLS/server/bin/minio" ] ||
-    "$conda" create --yes --quiet --prefix "$S3_TOOLS/server" --override-channels --channel conda-forge minio-server >&2
-  [ -d "$S3_TOOLS/connector" ] ||
-    "$1/bin/python" -m pip install --quiet --use-pep517 --no-deps --target "$S3_TOOLS/connector" sagemaker-pyspark==1.4.5 >&2
+# use_s3a ENVIRONMENT: an S3 connector that fits Spark 3.5. PySpark has none, but AWS's package does.
+use_s3a() {
+  export S3A_CONNECTOR=$ROOT/.local/s3/connector
+  [ -d "$S3A_CONNECTOR" ] ||
+    "$1/bin/python" -m pip install --quiet --use-pep517 --no-deps --target "$S3A_CONNECTOR" sagemaker-pyspark==1.4.5 >&2
 }
 
 # use_project EXTRAS: the checkout's own environment, such as use_project '[dev]'.

@@ -6,6 +6,7 @@ import venv
 from pathlib import Path
 
 import pytest
+import services
 from support import ROOT
 
 
@@ -55,3 +56,27 @@ def node_python(tmp_path_factory):
         if path.name.startswith(("numpy", "scipy", "pyarrow", "pandas", "dateutil", "six.py", "pytz", "tzdata")):
             (packages / path.name).symlink_to(path)
     return folder / "bin/python"
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    with services.hdfs(tmp_path_factory.mktemp("hdfs")) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with services.s3(tmp_path_factory.mktemp("s3")) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with services.gcs(tmp_path_factory.mktemp("gcs")) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    with services.azure(tmp_path_factory.mktemp("azure")) as service:
+        yield service

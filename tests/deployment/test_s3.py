@@ -1,10 +1,6 @@
 """Input, model and scores on MinIO, through Hadoop's s3a. scripts/test --all runs this on Spark 3.5."""
 
 import os
-import socket
-import subprocess
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,62 +8,27 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
+from services import S3_KEY, S3_REGION, S3_SECRET
 from support import people, spark_session
 
 import lr_spark
 from lr_spark.spark.hadoop import HadoopStorage
 
 pytestmark = pytest.mark.deployment
-FRAME, KEY, SECRET, REGION = people(), "dummy-key", "dummy-secret", "us-east-1"
+FRAME = people()
 EXPECTED = lr_spark.train(FRAME)
 
 
 @pytest.fixture(scope="module")
-def endpoint(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    folder = tmp_path_factory.mktemp("minio")
-    command = [
-        Path(os.environ["S3_TOOLS"], "server/bin/minio"),
-        "server",
-        "--quiet",
-        "--address",
-        address,
-        folder / "data",
-    ]
-    settings = {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "BROWSER": "off", "UPDATE": "off"}
-    environment = {f"MINIO_{name}": value for name, value in settings.items()} | {"HOME": str(folder)}
-    with subprocess.Popen(command, env=environment) as server, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        try:
-            yield f"http://{address}"
-        finally:
-            server.terminate()
-
-
-@pytest.fixture(scope="module")
-def s3(endpoint):
-    client = fs.S3FileSystem(
-        access_key=KEY, secret_key=SECRET, region=REGION, endpoint_override=endpoint, allow_bucket_creation=True
-    )
-    for _ in range(50):
-        with suppress(OSError):
-            client.create_dir("bucket")
-            return client
-        time.sleep(0.2)
-    pytest.fail("MinIO did not start")
-
-
-@pytest.fixture(scope="module")
-def spark(s3, endpoint, tmp_path_factory):
-    jars = Path(os.environ["S3_TOOLS"], "connector")
+def spark(s3, tmp_path_factory):
+    jars = Path(os.environ["S3A_CONNECTOR"])
     connector = [str(next(jars.rglob(name))) for name in ("hadoop-aws-*.jar", "aws-java-sdk-bundle-*.jar")]
     s3a = {
-        "endpoint": endpoint,
-        "endpoint.region": REGION,
+        "endpoint": s3.environment["AWS_ENDPOINT_URL"],
+        "endpoint.region": S3_REGION,
         "path.style.access": "true",
-        "access.key": KEY,
-        "secret.key": SECRET,
+        "access.key": S3_KEY,
+        "secret.key": S3_SECRET,
         "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
     }
     settings = {f"spark.hadoop.fs.s3a.{name}": value for name, value in s3a.items()}
@@ -78,17 +39,17 @@ def spark(s3, endpoint, tmp_path_factory):
 
 
 def names(s3, folder):
-    return sorted(info.base_name for info in s3.get_file_info(fs.FileSelector(f"bucket/{folder}")))
+    return sorted(info.base_name for info in s3.filesystem.get_file_info(fs.FileSelector(f"bucket/{folder}")))
 
 
 def content(s3, path):
-    with s3.open_input_stream(f"bucket/{path}") as stream:
+    with s3.filesystem.open_input_stream(f"bucket/{path}") as stream:
         return stream.read()
 
 
 @pytest.mark.parametrize("extension", ["parquet", "csv"])
 def test_training_and_scoring_twice_over(spark, s3, cli, extension):
-    with s3.open_output_stream(f"bucket/{extension}/in/day=1/my data.{extension}") as stream:
+    with s3.filesystem.open_output_stream(f"bucket/{extension}/in/day=1/my data.{extension}") as stream:
         if extension == "csv":
             stream.write(FRAME.to_csv(index=False).encode())
         else:
@@ -100,10 +61,10 @@ def test_training_and_scoring_twice_over(spark, s3, cli, extension):
     assert lr_spark.load(model).summary["objective"] == pytest.approx(EXPECTED.summary["objective"], rel=1e-9)
     assert names(s3, extension) == ["in", "model", "scores"] and "_SUCCESS" in names(s3, f"{extension}/scores")
     assert names(s3, f"{extension}/model") == ["coefficients.parquet", "metrics.json", "report.html"]
-    written = pq.read_table(f"bucket/{extension}/scores", filesystem=s3).sort_by("id")
+    written = pq.read_table(f"bucket/{extension}/scores", filesystem=s3.filesystem).sort_by("id")
     np.testing.assert_allclose(written["probability"], EXPECTED.predict(FRAME).probability)
     published = b"".join(content(s3, f"{extension}/model/{name}") for name in names(s3, f"{extension}/model"))
-    assert SECRET.encode() not in published + log.encode()
+    assert S3_SECRET.encode() not in published + log.encode()
 
 
 def test_a_reader_finds_a_whole_model_after_each_step_of_a_replacement(spark, s3, monkeypatch):
