@@ -28,8 +28,9 @@ def azurite() -> list[str | Path]:
     return [_node(), _installed("azurite", AZURITE, _from_npm) / "node_modules/.bin/azurite-blob"]
 
 
-def gcs_emulator() -> Path:
-    return _installed("gcs", GCS_EMULATOR, _into_own_environment) / "bin/gcp-storage-emulator"
+def gcs_python() -> Path:
+    """The Python of the environment that has the GCS emulator."""
+    return _installed("gcs", GCS_EMULATOR, _into_own_environment) / "bin/python"
 
 
 def _node() -> Path:

@@ -84,7 +84,7 @@ def s3(folder: Path) -> Iterator[Service]:
 def gcs(folder: Path) -> Iterator[Service]:
     """The GCS emulator, which asks for no credentials."""
     port = _free_port()
-    command = [service_installs.gcs_emulator(), "start", "--host", HOST, "--port", str(port), "--quiet"]
+    command = [service_installs.gcs_python(), Path(__file__).resolve().with_name("gcs_server.py"), HOST, str(port)]
     client = fs.GcsFileSystem(anonymous=True, endpoint_override=f"{HOST}:{port}", scheme="http", project_id="dummy")
     with _running(command, folder) as server:
         server.wait_for(lambda: _knock(port))
