@@ -12,7 +12,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,8 @@ S3_KEY, S3_SECRET, S3_REGION = "dummy-key", "dummy-secret", "us-east-1"
 AZURE_ACCOUNT, AZURE_KEY = "devstoreaccount1", base64.b64encode(b"dummy-secret").decode()
 START_SECONDS, POLL_SECONDS = 120, 0.1
 LOG_TAIL = 3000  # characters of a server's log that an error shows
+
+Command = list[str | Path]
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def s3(folder: Path) -> Iterator[Service]:
     """MinIO."""
     port = _free_port()
     endpoint = f"http://{HOST}:{port}"
-    command = [service_installs.minio(), "server", "--quiet", "--address", f"{HOST}:{port}", "data"]
+    command: Command = [service_installs.minio(), "server", "--quiet", "--address", f"{HOST}:{port}", "data"]
     settings = {"ROOT_USER": S3_KEY, "ROOT_PASSWORD": S3_SECRET, "BROWSER": "off", "UPDATE": "off"}
     environment = {
         "AWS_ENDPOINT_URL": endpoint,
@@ -84,7 +86,12 @@ def s3(folder: Path) -> Iterator[Service]:
 def gcs(folder: Path) -> Iterator[Service]:
     """The GCS emulator, which asks for no credentials."""
     port = _free_port()
-    command = [service_installs.gcs_python(), Path(__file__).resolve().with_name("gcs_server.py"), HOST, str(port)]
+    command: Command = [
+        service_installs.gcs_python(),
+        Path(__file__).resolve().with_name("gcs_server.py"),
+        HOST,
+        str(port),
+    ]
     client = fs.GcsFileSystem(anonymous=True, endpoint_override=f"{HOST}:{port}", scheme="http", project_id="dummy")
     with _running(command, folder) as server:
         server.wait_for(lambda: _knock(port))
@@ -122,7 +129,7 @@ def azure(folder: Path) -> Iterator[Service]:
 SERVICES = {"hdfs": hdfs, "s3": s3, "gcs": gcs, "azure": azure}
 
 
-def _hadoop_commands(folder: Path, url: str) -> tuple[list[str | Path], list[str | Path]]:
+def _hadoop_commands(folder: Path, url: str) -> tuple[Command, Command]:
     """Configure and format a new HDFS. Returns the commands of its name node and its data node."""
     folder = folder.resolve()
     configuration = folder / "conf"
@@ -151,7 +158,7 @@ def _hadoop_commands(folder: Path, url: str) -> tuple[list[str | Path], list[str
     )
     java = Path(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
     class_path = f"{configuration}{os.pathsep}{service_installs.hadoop_jars()}/*"
-    jvm: list[str | Path] = [java, "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", class_path]
+    jvm: Command = [java, "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", class_path]
     name_node = [*jvm, "org.apache.hadoop.hdfs.server.namenode.NameNode"]
     with _running([*name_node, "-format", "-nonInteractive"], folder / "format") as formatter:
         if formatter.process.wait(START_SECONDS):
@@ -191,7 +198,7 @@ class _Server:
 
 
 @contextmanager
-def _running(command: Sequence[str | Path], folder: Path, **variables: str) -> Iterator[_Server]:
+def _running(command: Command, folder: Path, **variables: str) -> Iterator[_Server]:
     """Run a server in the folder. It sees none of the user's variables or files, which might hold real credentials."""
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "server.log"
