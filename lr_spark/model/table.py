@@ -1,10 +1,18 @@
-"""coefficients.parquet as a table and a footer. Light on imports, so that `show` starts quickly."""
+"""coefficients.parquet as a table, a footer and a checksum. Light on imports, so that `show` starts quickly.
 
+The checksum covers every other byte of the file, so it is verified before anything is parsed. It lies behind a tag
+between the data and Parquet's footer, where readers do not look. Our footer says that the file has one, so damage to
+the tag cannot switch the check off.
+"""
+
+import base64
 import json
 import math
+import zlib
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lr_spark.errors import InputError
@@ -13,6 +21,15 @@ FILE_NAME = "coefficients.parquet"
 FORMAT_VERSION = 1
 FOOTER_KEY = b"lr_spark"
 INTERCEPT = "(intercept)"
+FIRST_COLUMNS = ["feature", "column", "level", "class", "coefficient"]
+
+CHECKSUM_TAG = b"\xfflr_spark crc32\xff"  # not UTF-8, so no name or level can hold it
+CHECKSUM_BYTES = 4
+PARQUET_MAGIC = b"PAR1"
+PARQUET_END_BYTES = 8  # the footer's length, and the magic
+FOOTER_START = b'{"format_version": '
+OPENING_BYTES = 64  # every model has the intercept's name within these
+UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -30,19 +47,104 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 
 def parquet_bytes(table: pa.Table, footer: dict[str, Any] | None = None) -> bytes:
+    """With a footer it is a model, and gets a checksum."""
     if footer is not None:
-        table = table.replace_schema_metadata({FOOTER_KEY: to_json({"format_version": FORMAT_VERSION, **footer})})
+        whole = {"format_version": FORMAT_VERSION, **footer, "checksum": "crc32"}
+        table = table.replace_schema_metadata({FOOTER_KEY: to_json(whole)})
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, use_dictionary=["column", "class"], write_statistics=False)
-    return sink.getvalue().to_pybytes()
+    data = memoryview(sink.getvalue())
+    return bytes(data) if footer is None else _with_checksum(data)
 
 
 def read_table(data: bytes, where: str, columns: list[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:
+    """The table and the footer of a whole model. Anything else is an InputError."""
+    if not is_model(data):
+        raise InputError(f"{where} is not an lr_spark model. Name a folder that `lr-spark train` wrote.")
+    has_checksum = CHECKSUM_TAG in data
+    if has_checksum and not _checksum_holds(data):
+        raise damaged(where)
     try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read(columns)
-        footer = json.loads(table.schema.metadata[FOOTER_KEY])
-    except (pa.ArrowException, OSError, KeyError, TypeError):
-        raise InputError(f"{where} is not an lr_spark model. Name a folder that `lr-spark train` wrote.") from None
-    if footer["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{where} has format version {footer['format_version']}. Upgrade lr_spark to read it.")
-    return table, footer
+        file = _opened(data)
+        footer = _footer(file)
+        version = int(footer["format_version"])
+        if version <= FORMAT_VERSION:
+            table = file.read()
+            if not has_checksum and ("checksum" in footer or not _agrees_with_footer(table, footer)):
+                raise damaged(where)
+            return table.select(columns or table.column_names), footer
+    except UNREADABLE:
+        raise damaged(where) from None
+    raise InputError(f"{where} has format version {version}. Upgrade lr_spark to read it.")
+
+
+def is_model(data: bytes) -> bool:
+    """Whether lr_spark wrote the file as a model, even if it has been damaged or cut short since."""
+    if CHECKSUM_TAG in data:
+        return True
+    opens_as_ours = data.startswith(PARQUET_MAGIC) and INTERCEPT.encode() in data[:OPENING_BYTES]
+    try:
+        metadata = _opened(data).metadata.metadata or {}
+    except UNREADABLE:
+        too_short_to_tell = len(data) < OPENING_BYTES and PARQUET_MAGIC.startswith(data[: len(PARQUET_MAGIC)])
+        return too_short_to_tell or opens_as_ours or (FOOTER_KEY in data and FOOTER_START in data)
+    return FOOTER_KEY in metadata or (opens_as_ours and FOOTER_START in data)
+
+
+def damaged(where: str) -> InputError:
+    return InputError(f"The model at {where} is damaged. Restore it from a copy, or train it again with --overwrite.")
+
+
+def _with_checksum(data: memoryview) -> bytes:
+    footer_bytes = int.from_bytes(data[-PARQUET_END_BYTES : -len(PARQUET_MAGIC)], "little") + PARQUET_END_BYTES
+    before, after = data[:-footer_bytes], data[-footer_bytes:]
+    return b"".join([before, CHECKSUM_TAG, _checksum(before, after), after])
+
+
+def _checksum_holds(data: bytes) -> bool:
+    tag = data.rindex(CHECKSUM_TAG)
+    start, view = tag + len(CHECKSUM_TAG), memoryview(data)
+    return data[start : start + CHECKSUM_BYTES] == _checksum(view[:tag], view[start + CHECKSUM_BYTES :])
+
+
+def _checksum(before: memoryview, after: memoryview) -> bytes:
+    return zlib.crc32(after, zlib.crc32(before)).to_bytes(CHECKSUM_BYTES, "little")
+
+
+def _opened(data: bytes) -> pq.ParquetFile:
+    """On a copy that Arrow owns.
+
+    Arrow's threads can hold the buffer after a read returns. To free one of Python's they need the interpreter, and
+    if that is already exiting, the process aborts.
+    """
+    copy = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(copy).write(data)
+    return pq.ParquetFile(pa.BufferReader(copy))
+
+
+def _footer(file: pq.ParquetFile) -> dict[str, Any]:
+    """The file holds it twice, which shows damage even where there is no checksum."""
+    metadata = file.metadata.metadata
+    if (schema := metadata.get(b"ARROW:schema")) and metadata[FOOTER_KEY] not in base64.b64decode(schema):
+        raise ValueError("The copies of the footer differ")
+    return json.loads(metadata[FOOTER_KEY])
+
+
+def _agrees_with_footer(table: pa.Table, footer: dict[str, Any]) -> bool:
+    """What can be checked in a model that has no checksum."""
+    table.validate(full=True)
+    if table.column_names[: len(FIRST_COLUMNS)] != FIRST_COLUMNS or table["column"][0].is_valid:
+        return False
+    rows = {count["values"]: count["counts"] for count in table["column"].value_counts().to_pylist()}
+    classes = rows.pop(None)
+    if classes not in (1, len(footer["classes"]["names"])) or classes != len(table["class"].unique()):
+        return False
+    for column in footer["columns"]:
+        found = rows.pop(column["name"], 0)
+        if column["kind"] in ("vector", "libsvm"):
+            entries = table["level"].filter(pc.equal(table["column"], column["name"])).cast(pa.int64()).to_numpy()
+            if not ((entries >= 0) & (entries < column["size"])).all():
+                return False
+        elif found != classes * (max(column["size"], column["levels"]) + column["has_missing"]):
+            return False
+    return not rows and not table["coefficient"].is_null(nan_is_null=True).to_numpy().any()

@@ -1,0 +1,66 @@
+"""A damaged model is a short error, and is still known as ours."""
+
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import ROOT, people
+
+import lr_spark
+from lr_spark.errors import InputError
+from lr_spark.model import store
+from lr_spark.model.table import is_model, parquet_bytes, read_table
+
+RELEASED = sorted((ROOT / "tests/models").glob("v1-*/coefficients.parquet"))
+
+
+def flipped(data, bit):
+    changed = bytearray(data)
+    changed[bit // 8] ^= 1 << bit % 8
+    return bytes(changed)
+
+
+def is_refused(data):
+    try:
+        store.loads(data, "here")
+    except InputError as error:
+        assert "is damaged" in str(error) and "--overwrite" in str(error)
+        return True
+    return False
+
+
+def test_every_flipped_bit_and_every_truncation_is_noticed():
+    data = store.dumps(lr_spark.train(people(), features=["plan"]).fit.model)
+    assert not is_refused(data)
+    assert all(is_refused(flipped(data, bit)) for bit in range(8 * len(data)))
+    assert all(is_refused(data[:length]) for length in range(len(data)))
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.parent.name)
+def test_damage_without_a_checksum_is_a_short_error_where_it_is_noticed(path):
+    data = path.read_bytes()
+    footer = read_table(data, "here")[1]
+    for bit in np.random.default_rng(0).integers(8 * len(data), size=400):
+        changed = flipped(data, bit)
+        assert is_model(changed)
+        assert is_refused(changed) or read_table(changed, "here")[1] == footer
+    assert all(is_refused(data[:length]) for length in range(0, len(data), 37))
+
+
+def test_other_files_are_no_models():
+    lookalike = parquet_bytes(pq.read_table(RELEASED[0]).replace_schema_metadata({"by": "lr_spark"}))
+    plain = parquet_bytes(pa.table({"x": range(100)}))
+    for data in (lookalike, plain, plain[:200], b"feature,coefficient\n(intercept),1\n"):
+        assert not is_model(data)
+        with pytest.raises(InputError, match="not an lr_spark model"):
+            read_table(data, "here")
+
+
+def test_arrow_holds_no_python_buffer_that_it_could_free_while_the_interpreter_exits(monkeypatch):
+    data, opened, parquet_file = RELEASED[0].read_bytes(), [], pq.ParquetFile
+    monkeypatch.setattr(pq, "ParquetFile", lambda source: opened.append(source) or parquet_file(source))
+    before = sys.getrefcount(data)
+    read_table(data, "here")
+    assert opened and sys.getrefcount(data) == before
