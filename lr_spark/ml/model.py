@@ -98,7 +98,8 @@ class _Writer(JavaMLWriter):
 
 class _Reader(JavaMLReader):
     def load(self, path: str) -> LogisticRegressionModel:
-        model = super().load(path)
-        model.__class__ = LogisticRegressionModel
+        theirs = super().load(path)
+        # A copy, because a wrapper lets go of its Java object when it is collected.
+        model = theirs._copyValues(LogisticRegressionModel(theirs._java_obj.copy(theirs._empty_java_param_map())))
         model.fit_summary = json.loads(_storage().read(f"{path}/{SUMMARY_FILE}") or "{}")
         return model

@@ -2,11 +2,13 @@
 
 from typing import Any, Self
 
+from pyspark.ml.classification import LogisticRegression as MllibEstimator
 from pyspark.ml.classification import _LogisticRegressionParams
 from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsReader, DefaultParamsWriter, MLWritable
 
+from lr_spark.errors import InputError
 from lr_spark.options import flag
 
 EXTRAS = {
@@ -25,6 +27,7 @@ BOUNDS = (
     "lowerBoundsOnIntercepts",
     "upperBoundsOnIntercepts",
 )
+MLLIB_CLASS = "org.apache.spark.ml.classification.LogisticRegression"
 
 
 class LogisticParams(_LogisticRegressionParams, MLWritable, DefaultParamsReadable):
@@ -72,8 +75,14 @@ class _Writer(DefaultParamsWriter):
 
 class _Reader(DefaultParamsReader):
     def load(self, path: str) -> Any:
+        metadata = self.loadMetadata(path, self.sc)
+        if metadata["class"] == MLLIB_CLASS:
+            theirs = MllibEstimator.load(path)
+            return theirs._copyValues(self.cls()._resetUid(theirs.uid))  # type: ignore[attr-defined]
+        if "bounds" not in metadata:
+            raise InputError(f"{path} holds a {metadata['class']}, not this estimator. Load it with its own class.")
         estimator = super().load(path)
-        for name, rows in self.loadMetadata(path, self.sc)["bounds"].items():
+        for name, rows in metadata["bounds"].items():
             if name.endswith("Intercepts"):
                 estimator._set(**{name: DenseVector(rows)})
             else:
