@@ -127,7 +127,8 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.model_, own = Model(fitted), fitted.model.coefficients
         if len(own) > 1 and not fitted.model.one_vs_rest and fitted.model.summary["reg_param"] == 0:
             own = own - own.mean(axis=0)
-        matrix = own[-1:]
+        # Two classes have one row. Under L1 softmax's two rows need not be opposite, so take half their difference.
+        matrix = own if len(own) == 1 else (own[1:] - own[:1]) / 2
         if len(self.classes_) > 2:
             matrix = np.zeros((len(self.classes_), own.shape[1]))
             matrix[:, -1] = -np.inf

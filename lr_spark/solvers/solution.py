@@ -20,10 +20,11 @@ class Stop(StrEnum):
         return {
             Stop.CONVERGED: "",
             Stop.MAX_ITER: "it ran out of iterations. Raise --max-iter, or use --solver auto",
-            Stop.SEPARATED: "a hyperplane separates the classes, wholly or in part, so no optimum exists. Add a "
-            "penalty (--c 1), or leave out the column that gives the label away",
-            Stop.STALLED: "rounding keeps the objective from falling further. Raise --tol, or add a penalty",
-            Stop.DIVERGED: "the steps diverge. Lower --learning-rate, or leave it out",
+            Stop.SEPARATED: "some feature or mix of features separates the classes, wholly or in part, so the "
+            "coefficients grow for ever. Add a penalty (--c 1), or leave out the column that gives the label away",
+            Stop.STALLED: "the solver can get no closer, and cannot show that it is within --tol of the minimum. "
+            "Use --solver auto, strengthen the penalty, leave out columns that nearly repeat others, or raise --tol",
+            Stop.DIVERGED: "the steps are so long that the loss grows. Lower --learning-rate, or leave it out",
         }[self]
 
 

@@ -14,6 +14,8 @@ from lr_spark.model.fitted import FittedModel
 from lr_spark.model.table import INTERCEPT
 from lr_spark.options import flag, numeric_assignments
 
+BOUNDS = ("lower_bound", "upper_bound")
+
 
 def level_feature(encoding: Encoding, column: EncodedColumn, level: str) -> int | None:
     place = -1
@@ -29,12 +31,16 @@ def level_feature(encoding: Encoding, column: EncodedColumn, level: str) -> int 
 
 
 def features_named(encoding: Encoding, name: str, option: str) -> slice | int:
-    """All of a column's features, or one such as plan=basic, vec[3] or (intercept)."""
+    """All of a column's features, or one such as plan=basic, vec[3] or (intercept).
+
+    A bound on a number is in that number's units, so it does not reach the (missing) indicator.
+    """
     if name == INTERCEPT:
         return encoding.width
     names = Names(list(encoding.by_name), "The model")
     if (whole := names.find(name)) is not None:
-        return encoding.span(encoding.by_name[whole])
+        column = encoding.by_name[whole]
+        return encoding.starts[whole] if option in BOUNDS and column.kind.is_scalar else encoding.span(column)
     for mark in re.finditer(r"[=\[]", name):
         if (owner := names.find(name[: mark.start()])) is not None:
             level = name[mark.end() :].removesuffix("]" if mark.group() == "[" else "")

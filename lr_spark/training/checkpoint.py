@@ -13,6 +13,7 @@ from lr_spark.progress import log
 from lr_spark.training.problem import Problem
 
 MOST_BYTES = 2**28
+DIGEST_BYTES = 32  # the file ends with the SHA-256 of all that comes before
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,20 @@ class Checkpoint:
         self.key = _key(problem) if vault else ""
         self.states: dict[str, tuple[Array, int]] = {}
         self.restored: dict[str, tuple[Array, int]] = {}
-        if vault and (data := vault.read()):
-            with np.load(io.BytesIO(data)) as saved:
-                if saved["key"] == self.key:
-                    self.restored = {name: (saved[name][1:], int(saved[name][0])) for name in saved if name != "key"}
-            log.info("Resuming from the checkpoint" if self.restored else "The checkpoint is of other data or options")
+        if vault and (data := vault.read()) is not None:
+            self._restore(data)
+
+    def _restore(self, data: bytes) -> None:
+        content, digest = data[:-DIGEST_BYTES], data[-DIGEST_BYTES:]
+        if hashlib.sha256(content).digest() != digest:
+            log.warning("Ignoring the checkpoint, which is damaged or from another version. The fit starts afresh")
+            return
+        with np.load(io.BytesIO(content)) as saved:
+            if saved["key"] != self.key:
+                log.info("Ignoring the checkpoint, which is of other data or options. The fit starts afresh")
+                return
+            self.restored = {name: (saved[name][1:], int(saved[name][0])) for name in saved if name != "key"}
+        log.info("Resuming from the checkpoint")
 
     def note(self, name: str, u: Array, iteration: int) -> None:
         if self.vault is None:
@@ -47,7 +57,8 @@ class Checkpoint:
             sink, states = io.BytesIO(), self.restored | self.states
             arrays = {name: np.append(done, iterate) for name, (iterate, done) in states.items()}
             np.savez(sink, key=self.key, **arrays)  # type: ignore[arg-type]
-            self.vault.write(sink.getvalue())
+            content = sink.getvalue()
+            self.vault.write(content + hashlib.sha256(content).digest())
             self.written = time.monotonic()
 
 

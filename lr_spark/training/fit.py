@@ -74,6 +74,10 @@ def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | Non
     objectives = [problem.objective(task, reg_param, l1_ratio) for task in problem.tasks]
     fits = [runner.first_fit(f"final {o.task.positive}", o, start) for o, start in zip(objectives, starts, strict=True)]
     solutions = [_examined(*each, sweeper) for each in zip(objectives, sweeper.run(fits), strict=True)]
+    if options.inference and inference.is_valid(problem) and solutions[0].stop is Stop.CONVERGED:
+        solutions = [
+            replace(solutions[0], point=sweeper.run([inference.polished(objectives[0], solutions[0].point)])[0])
+        ]
     coefficients = problem.coefficients([solution.point.u for solution in solutions])
     summary = {
         "run_id": uuid.uuid4().hex,

@@ -7,17 +7,19 @@ import numpy as np
 from scipy import linalg, special
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Point, Want
+from lr_spark.core.objective import Objective, Passes, Point, Want
 from lr_spark.core.sweep import Task
 from lr_spark.errors import InputError
 from lr_spark.progress import log
 from lr_spark.solvers.budget import DENSE_LIMIT, MOST_CLASSES, is_narrow
+from lr_spark.solvers.hessians import HeadAndDiagonal
 from lr_spark.solvers.lockstep import Sweeper
 from lr_spark.solvers.newton import newton
 from lr_spark.solvers.solution import Settings
 from lr_spark.training.problem import Problem
 
 ALIASED_BELOW = 1e-12  # the share of a column's variance that earlier columns leave unexplained
+NEGLIGIBLE_STEP = 1e-10  # in log-odds for each standard deviation
 COLUMNS = ("std_error", "z_value", "p_value", "ci_low", "ci_high")
 
 
@@ -27,10 +29,29 @@ def is_valid(problem: Problem) -> bool:
 
 
 def tolerance(problem: Problem) -> float:
-    """W·gᵀH⁻¹g bounds the squared error of every coefficient in standard errors; keep it under (1%)²."""
+    """W·gᵀH⁻¹g bounds the squared error of every coefficient in standard errors; keep it under (1%)².
+
+    From there `polished` needs no line search.
+    """
     return min(
         problem.options.tol, 0.25e-4 / (max(problem.weight, problem.space.rows) * np.log(len(problem.class_totals)))
     )
+
+
+def polished(objective: Objective, point: Point) -> Passes[Point]:
+    """The optimum to all printed digits, with its exact Hessian. Each Newton step doubles the digits, for a pass.
+
+    The loss no longer shows such small gains, so the steps' length decides when to stop.
+    """
+    u, last_length = point.u, np.inf
+    while True:
+        point = yield from objective.evaluate(u, Want(np.arange(len(u))))
+        assert point.curvature is not None
+        step = HeadAndDiagonal.of(point.curvature, objective.penalty.l2).solve(point.gradient)
+        length = float(np.abs(step).max(initial=0))
+        if length < NEGLIGIBLE_STEP or not length < last_length:
+            return replace(point, u=u - step) if length < NEGLIGIBLE_STEP else point
+        u, last_length = u - step, length * 0.9
 
 
 def without_aliased(problem: Problem, sweeper: Sweeper) -> Problem:
@@ -63,7 +84,7 @@ def infer(problem: Problem, sweeper: Sweeper, point: Point, converged: bool) -> 
     overall: dict[str, Any] = {"deviance": deviance, "null_deviance": null_deviance}
     errors = np.full(coefficients.shape, np.nan)
     if is_valid(problem) and converged:
-        errors[space.free] = _standard_errors(problem, sweeper, point.u)
+        errors[space.free] = _standard_errors(problem, sweeper, point)
         degrees, statistic = int(np.count_nonzero(~space.is_intercept)), max(0.0, null_deviance - deviance)
         fixed = set(np.flatnonzero(~space.free[-1, :-1]).tolist()) - set(problem.references)
         overall |= {
@@ -77,7 +98,9 @@ def infer(problem: Problem, sweeper: Sweeper, point: Point, converged: bool) -> 
             "aliased": [problem.data.plan.encoding.feature_name(feature) for feature in sorted(fixed)[:1000]],
         }
         if fixed:
-            log.info("Aliased, so left at 0: %s", ", ".join(overall["aliased"][:30]))
+            log.info(
+                "Left at 0, because earlier columns determine them (aliased): %s", ", ".join(overall["aliased"][:30])
+            )
     else:
         log.warning("No standard errors or p-values: they hold only for a converged fit with no penalty or bound")
     z, reach = coefficients / errors, special.ndtri(0.975) * errors
@@ -88,10 +111,12 @@ def infer(problem: Problem, sweeper: Sweeper, point: Point, converged: bool) -> 
         return columns | {name: np.exp(matrix) for name, matrix in odds.items()}, overall
 
 
-def _standard_errors(problem: Problem, sweeper: Sweeper, u: Array) -> Array:
-    space, objective = problem.space, problem.objective(problem.tasks[0], 0, 0)
-    wants = [Want(np.arange(len(u)), scores=scores) for scores in (False, True)[: 1 + problem.options.robust]]
-    matrices = [p.curvature.dense for p in sweeper.run([objective.evaluate(u, want) for want in wants]) if p.curvature]
+def _standard_errors(problem: Problem, sweeper: Sweeper, point: Point) -> Array:
+    """`point` is polished."""
+    space, objective, points = problem.space, problem.objective(problem.tasks[0], 0, 0), [point]
+    if problem.options.robust:
+        points += sweeper.run([objective.evaluate(point.u, Want(np.arange(space.size), scores=True))])
+    matrices = [each.curvature.dense for each in points if each.curvature]
     # Row i is coefficient i as a linear function of the coordinates.
     jacobian = np.diag(space.unit)
     classes = np.nonzero(space.free)[0]

@@ -48,9 +48,8 @@ class Runner:
         if self.history and self.history[-1]["pass"] == entry["pass"]:
             self.history.pop()
         self.history.append(entry | {"seconds": round(time.monotonic() - self.began, 3)})
-        status(
-            f"Pass {entry['pass']} ({self.solver.name}): loss {sum(values):.8f}, gap {max(gaps):.1e} of {self.tol:.0e}"
-        )
+        distance = f", about {max(gaps):.1e} above its minimum (goal {self.tol:.0e})" if max(gaps) < 1 else ""
+        status(f"Pass {entry['pass']} ({self.solver.name}): loss {sum(values):.8f}{distance}")
 
     def first_fit(self, name: str, objective: Objective, given: Array | None) -> Passes[Solution]:
         """From a warm start or a fit to the sample, unless that is worse than the intercepts alone."""

@@ -72,7 +72,7 @@ def _check(problem: Problem) -> None:
     thin = [name for k, name in enumerate(classes.names) if sum(index == k for _, index in pairs) < 2]
     if len({fold for fold, _ in pairs}) < (options.cv or 0) or thin:
         cause = f"all rows of class {thin[0]!r} are in one fold" if thin else "a fold is empty"
-        raise InputError(f"With --cv {options.cv}, {cause}. Equal rows share a fold: use fewer, or --group with an id.")
+        raise InputError(f"With --cv {options.cv}, {cause}. Use fewer folds.")
 
 
 def _paths(runner: Runner) -> dict[float, list[float]]:
