@@ -12,7 +12,7 @@ import numpy as np
 from lr_spark.core.matrix import Array
 from lr_spark.core.penalty import Penalty
 from lr_spark.core.space import Space
-from lr_spark.core.sweep import Answer, Query, Task
+from lr_spark.core.sweep import Answer, Pooling, Query, Task
 
 T = TypeVar("T")
 Passes = Generator[list[Query], list[Answer], T]
@@ -98,8 +98,27 @@ class Objective:
         return [self._point(*each) for each in zip(points, wants, answers, strict=True)]
 
     def hessian_times(self, u: Array, direction: Array) -> Passes[Array]:
-        (answer,) = yield [replace(self._query(u, Want(direction=direction)), product=True)]
+        return self._product(self._query(u, Want(direction=direction)))
+
+    def gram_times(self, direction: Array) -> Passes[Array]:
+        return self._product(replace(self._query(direction, Want(direction=direction)), plain=True))
+
+    def _product(self, query: Query) -> Passes[Array]:
+        (answer,) = yield [replace(query, product=True)]
         return self.space.pull_gradient(answer.gradient) / answer.weight
+
+    def pooled_hessian(self, u: Array, head: Array, stride: int, pooling: Pooling) -> Passes[Curvature]:
+        """One matrix for all classes. `head` has coordinates of `space.pooled`."""
+        return self._pooled(head, replace(self._query(u, Want(stride=stride)), pooling=pooling))
+
+    def gram(self, head: Array) -> Passes[Curvature]:
+        """The mean of xxᵀ. `head` has coordinates of `space.pooled`."""
+        query = self._query(np.zeros(self.space.size), Want())
+        return self._pooled(head, replace(query, pooling=Pooling.MEAN, plain=True))
+
+    def _pooled(self, head: Array, query: Query) -> Passes[Curvature]:
+        (answer,) = yield [replace(query, head=self.space.pooled.features_of(head))]
+        return _curvature(self.space.pooled, head, answer)
 
     def _query(self, u: Array, want: Want) -> Query:
         return Query(
@@ -113,16 +132,15 @@ class Objective:
         )
 
     def _point(self, u: Array, want: Want, answer: Answer) -> Point:
-        curvature = None
-        if want.head is not None and answer.hessian is not None:
-            weight = answer.hessian_weight or answer.weight
-            curvature = Curvature(
-                want.head,
-                self.space.pull_hessian(answer.hessian, want.head) / weight,
-                None if answer.diagonal is None else self.space.pull_diagonal(answer.diagonal) / answer.weight,
-                weight / answer.weight,
-            )
+        curvature = None if want.head is None else _curvature(self.space, want.head, answer)
         loss = answer.loss / answer.weight
         gradient = self.space.pull_gradient(answer.gradient) / answer.weight
         held_out, moves = (answer.held_out_loss, answer.held_out_weight), (answer.most_gained, answer.most_lost)
         return Point(u, loss if np.isfinite(loss) else np.inf, gradient, curvature, *held_out, *moves)
+
+
+def _curvature(space: Space, head: Array, answer: Answer) -> Curvature:
+    assert answer.hessian is not None
+    weight = answer.hessian_weight or answer.weight
+    diagonal = None if answer.diagonal is None else space.pull_diagonal(answer.diagonal) / answer.weight
+    return Curvature(head, space.pull_hessian(answer.hessian, head) / weight, diagonal, weight / answer.weight)

@@ -46,17 +46,31 @@ class Penalty:
         """What that step gains. If `curvature` is at most the objective's, this bounds the gap to the minimum."""
         if self.smooth:
             return float((gradient / curvature) @ gradient / 2)
+        return float(self.proximal_gains(u, gradient, curvature).sum())
+
+    def proximal_gains(self, u: Array, gradient: Array, curvature: Array) -> Array:
+        """The same for each coordinate."""
         target = self.proximal_step(u, gradient, curvature)
         step = target - u
-        return -float(np.sum(step * (gradient + curvature * step / 2) + self.l1 * (np.abs(target) - np.abs(u))))
+        return -(step * (gradient + curvature * step / 2) + self.l1 * (np.abs(target) - np.abs(u)))
+
+    def walls(self, side: Array) -> tuple[Array, Array]:
+        """How far down and up each coordinate can go before a bound, or L1's kink seen from that side of 0."""
+        side = side * (self.l1 > 0)
+        floor = np.where(side > 0, self.lower.clip(min=0), self.lower)
+        return floor, np.where(side < 0, self.upper.clip(max=0), self.upper)
+
+    def slope_range(self, u: Array, gradient: Array) -> tuple[Array, Array]:
+        """The least and the greatest subgradient. They differ at a kink or a bound."""
+        low = np.where(u > self.lower, gradient + np.where(u > 0, self.l1, -self.l1), -np.inf)
+        return low, np.where(u < self.upper, gradient + np.where(u < 0, -self.l1, self.l1), np.inf)
 
     def steepest_slope(self, u: Array, gradient: Array) -> Array:
         """The smallest subgradient, which is the KKT residual: 0 where a kink or bound holds the coordinate."""
         if self.smooth:
             return gradient
-        rightwards = np.minimum(gradient + np.where(u < 0, -self.l1, self.l1), 0) * (u < self.upper)
-        leftwards = np.maximum(gradient + np.where(u > 0, self.l1, -self.l1), 0) * (u > self.lower)
-        return rightwards + leftwards
+        low, high = self.slope_range(u, gradient)
+        return np.minimum(np.maximum(low, 0), high)
 
     def held(self, u: Array, slope: Array) -> Array:
         """Coordinates that rest on a kink or a bound and have no reason to leave."""

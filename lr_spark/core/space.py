@@ -4,7 +4,7 @@ Blocks hold x − anchor. Solvers work on (x − centre) / spread, where the cen
 to absorb it. A column's units and offset then cost no accuracy, and sparse data is never touched.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Space:
     spread: Array
     mean_square: Array  # measured from the anchor
     fill: Array  # ranks the features by how many rows have them
+    indicator: Array  # whether a feature is always 0 or 1
     rows: int
     entries: int
     # Runs of features that add up to 1 in every row, as a column's levels do, where the intercept absorbs that sum.
@@ -39,6 +40,22 @@ class Space:
     @cached_property
     def is_intercept(self) -> Array:
         return self.feature == self.free.shape[1] - 1
+
+    @cached_property
+    def is_indicator(self) -> Array:
+        return self.indicator[self.feature]
+
+    @cached_property
+    def pooled(self) -> "Space":
+        """With one coordinate for each feature that some class fits."""
+        return self if self.classes == 1 else replace(self, free=self.free.max(axis=0, keepdims=True))
+
+    def by_feature(self, flat: Array, fixed: float = 0.0) -> Array:
+        """Classes × the coordinates of `pooled`, with `fixed` where a coefficient is not fitted."""
+        free = self.free[:, self.pooled.feature]
+        matrix = np.full(free.shape, fixed)
+        matrix[free] = flat
+        return matrix
 
     @cached_property
     def unit(self) -> Array:

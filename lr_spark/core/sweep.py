@@ -5,6 +5,7 @@ Everything here is a sum over rows; the driver divides by the total weight and a
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from enum import Enum, auto
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,13 @@ class Task:
     class_weights: tuple[float, ...] | None = None
 
 
+class Pooling(Enum):
+    """How to give each row one curvature for all of softmax's classes."""
+
+    LEAST = auto()  # its smallest probability: no change of its margins, less their mean, meets less curvature
+    MEAN = auto()
+
+
 @dataclass(frozen=True)
 class Query(PacksArrays):
     task: Task
@@ -36,10 +44,16 @@ class Query(PacksArrays):
     diagonal: bool = False
     direction: Array | None = None  # report how it moves the rows
     product: bool = False  # Hessian × direction in place of the gradient
+    pooling: Pooling | None = None  # one Hessian over the features in place of one over classes × features
+    plain: bool = False  # every row has curvature 1, so the Hessian is each class's Gram matrix
+
+    @property
+    def hessian_classes(self) -> int:
+        return 1 if self.pooling else len(self.coefficients)
 
     @property
     def answer_bytes(self) -> int:
-        side = 0 if self.head is None else len(self.coefficients) * (len(self.head) + 1)
+        side = 0 if self.head is None else self.hessian_classes * (len(self.head) + 1)
         return self.coefficients.nbytes * (1 + self.diagonal) + 8 * side**2
 
 
@@ -80,7 +94,7 @@ def answer_queries(queries: list[Query], blocks: Iterable[Block]) -> Answers:
         Answer(gradient, diagonal=np.zeros(gradient.shape) if query.diagonal else None)
         for query, gradient in zip(queries, np.split(gradients, edges), strict=True)
     )
-    grams = [None if q.head is None else GramSum(q.head, *q.coefficients.shape) for q in queries]
+    grams = [None if q.head is None else GramSum(q.head, q.hessian_classes, stacked.shape[1]) for q in queries]
     with np.errstate(over="ignore", invalid="ignore"):  # a step that is far too long gives a loss that is not finite
         for block in blocks:
             margins = np.split(block.margins(stacked), edges)
@@ -114,7 +128,7 @@ def _add_block(block: Block, query: Query, margins: Array, answer: Answer, gram:
     if query.direction is not None:
         change = block.times(query.direction)
         if query.product:
-            return rows.curvature_times(change) * weights
+            return (change if query.plain else rows.curvature_times(change)) * weights
         moved = gains(change, labels) * (weights > 0)
         answer.most_gained = max(answer.most_gained, moved.max())
         answer.most_lost = max(answer.most_lost, -moved.min())
@@ -128,7 +142,12 @@ def _add_hessian(block: Block, query: Query, rows: RowLoss, weights: Array, gram
         sample = block.sample_rows(query.stride)
         block, weights, values = block.take(sample), weights[sample], values[:, sample]
     weighted, binary = values * weights, len(values) == 1
-    if query.scores:
+    if query.plain:
+        gram.add(block, weights[None], np.ones((1, block.rows)))
+    elif query.pooling and not binary:
+        pooled = values.min(axis=0) if query.pooling is Pooling.LEAST else (values * (1 - values)).mean(axis=0)
+        gram.add(block, weights[None], pooled[None])
+    elif query.scores:
         gram.add(block, weighted, weighted if binary else -weighted)
     else:
         gram.add(block, weighted, 1 - values if binary else values)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Passes, Point, Want
+from lr_spark.core.objective import Curvature, Objective, Passes, Point, Want
 from lr_spark.core.slab import SPARSE_SLOWNESS
 from lr_spark.core.space import Space
+from lr_spark.solvers.hessians import HeadAndDiagonal
 
 DENSE_LIMIT = 2500  # coordinates in a dense Hessian: 50 MB for each task to send
 WIDE_HEAD = 1000  # coordinates in the dense corner of a wider one
+GRAM_LIMIT = 3000  # features in a matrix that is measured once and serves all classes
 MOST_CLASSES = 40  # a softmax Hessian takes a product for each pair of classes
 # Multiplications that BLAS does in the time that a gradient pass spends on one stored entry, and on starting a job.
 WORK_PER_ENTRY, WORK_PER_JOB = 6, 1e9
@@ -17,6 +19,10 @@ WORK_PER_ENTRY, WORK_PER_JOB = 6, 1e9
 def is_narrow(space: Space) -> bool:
     """Whether the whole Hessian fits."""
     return space.size <= DENSE_LIMIT and space.classes <= MOST_CLASSES
+
+
+def gram_fits(features: int) -> bool:
+    return features <= GRAM_LIMIT
 
 
 def hessian_work(space: Space, features: int) -> float:
@@ -59,6 +65,16 @@ def preconditioner(objective: Objective, point: Point | None) -> Want:
             head = np.sort(head[np.argpartition(-space.fill[space.feature[head]], WIDE_HEAD)[:WIDE_HEAD]])
     stride = sample_stride(space, len(space.features_of(head)))
     return Want(head, stride, diagonal=len(head) < space.size)
+
+
+def wide_hessian(objective: Objective, curvature: Curvature) -> HeadAndDiagonal:
+    """The preconditioner of a wide model. Under L1 its dense corner is damped.
+
+    Collinear columns, such as a city and its zip codes, make the corner singular while L1 still slopes along them.
+    An undamped step there is enormous, and ends at the first kink with next to no gain.
+    """
+    hessian = HeadAndDiagonal.of(curvature, objective.penalty.l2)
+    return hessian.damped() if objective.penalty.l1.any() else hessian
 
 
 def with_curvature(objective: Objective, start: Array | Point) -> Passes[Point]:

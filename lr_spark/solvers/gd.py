@@ -16,7 +16,7 @@ class Examiner:
 
     def __init__(self, objective: Objective, settings: Settings) -> None:
         self.objective, self.settings = objective, settings
-        steepest = np.full(objective.space.size, 0.25)  # the most curvature that a standardised coordinate can have
+        steepest = stopping.steepest_diagonal(objective)
         self.floor, self.diagonal = stopping.Floor.below(objective, steepest), steepest + objective.penalty.l2
         self.understatement = 10.0
 
@@ -39,7 +39,7 @@ def accelerated(objective: Objective, start: Array | Point, settings: Settings) 
     """FISTA with backtracking and restarts. One pass gives the new iterate and the point beyond it."""
     examiner, penalty, watch = Examiner(objective, settings), objective.penalty, stopping.may_escape(objective)
     point = ahead = start if isinstance(start, Point) else (yield from objective.evaluate(start))
-    smoothness, momentum, iteration = 0.25, 1.0, 0
+    smoothness, momentum, iteration = stopping.STEEPEST, 1.0, 0
     gap = yield from examiner.gap(point)
     while gap.size > settings.tol:
         if iteration >= settings.max_iter or smoothness > 1e30:

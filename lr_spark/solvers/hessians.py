@@ -1,6 +1,6 @@
 """Positive definite stand-ins for the Hessian of the smooth part, L2 term included."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -12,7 +12,9 @@ from lr_spark.core.objective import Curvature
 
 # Relative to the diagonal: enough to factor exactly collinear columns, too little to hide nearly collinear ones.
 DAMPING = 1e-14
+STRONG_DAMPING = 1e-2  # enough to keep a step along collinear columns short
 TINY_CURVATURE = 1e-30
+FULL_RANK_ABOVE = 1e-10  # the reciprocal of the condition number
 
 
 class Hessian(Protocol):
@@ -22,6 +24,9 @@ class Hessian(Protocol):
 
     def within(self, chosen: Array) -> "Hessian":
         """The rows and columns where `chosen` is true."""
+
+    def damped(self) -> "Hessian":
+        """With a slightly larger diagonal, so that it is far from singular."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,23 @@ class HeadAndDiagonal:
         # A rare feature's curvature comes from a few rows and swings from step to step; the mean steadies it.
         elsewhere = 0 if curvature.diagonal is None else (curvature.diagonal + curvature.diagonal.mean()) / 2
         return HeadAndDiagonal(curvature.head, dense, elsewhere + l2 + floor)
+
+    @staticmethod
+    def at_most(curvature: Curvature, l2: Array) -> "HeadAndDiagonal":
+        """No larger than the true Hessian, since the rows outside the sample only add curvature."""
+        return HeadAndDiagonal.of(Curvature(curvature.head, curvature.dense * curvature.share, None, 1.0), l2)
+
+    def damped(self) -> "HeadAndDiagonal":
+        dense = self.dense.copy()
+        dense.flat[:: len(dense) + 1] *= 1 + STRONG_DAMPING
+        return replace(self, dense=dense)
+
+    @property
+    def has_full_rank(self) -> bool:
+        """Whether it is all dense, and clearly not singular."""
+        if not 0 < len(self.head) == len(self.diagonal):
+            return False
+        return bool(linalg.lapack.dpocon(self._factor[0], np.abs(self.dense).sum(axis=0).max())[0] > FULL_RANK_ABOVE)
 
     @cached_property
     def _factor(self) -> Any:
@@ -109,6 +131,33 @@ class Scaled:
     def within(self, chosen: Array) -> "Scaled":
         return Scaled(self.base.within(chosen), self.factor)
 
+    def damped(self) -> "Scaled":
+        return Scaled(self.base.damped(), self.factor)
+
+
+@dataclass(frozen=True)
+class ByClass:
+    """A block for each class's coordinates, and nothing between classes."""
+
+    blocks: tuple[Hessian, ...]
+    sizes: Array
+
+    def _paired(self, vector: Array) -> list[tuple[Hessian, Array]]:
+        return list(zip(self.blocks, np.split(vector, np.cumsum(self.sizes)[:-1], axis=-1), strict=True))
+
+    def times(self, vector: Array) -> Array:
+        return np.concatenate([block.times(part) for block, part in self._paired(vector)], axis=-1)
+
+    def solve(self, vector: Array) -> Array:
+        return np.concatenate([block.solve(part) for block, part in self._paired(vector)], axis=-1)
+
+    def within(self, chosen: Array) -> "ByClass":
+        pairs = self._paired(chosen)
+        return ByClass(tuple(block.within(part) for block, part in pairs), np.array([part.sum() for _, part in pairs]))
+
+    def damped(self) -> "ByClass":
+        return ByClass(tuple(block.damped() for block in self.blocks), self.sizes)
+
 
 @dataclass(frozen=True)
 class Bfgs:
@@ -130,6 +179,9 @@ class Bfgs:
 
     def times(self, vector: Array) -> Array:
         return self.within(np.ones(len(vector), bool)).times(vector)
+
+    def damped(self) -> "Bfgs":
+        return Bfgs(self.base.damped(), self.secants)
 
     def within(self, chosen: Array) -> "Hessian":
         if not self.secants:
@@ -167,6 +219,9 @@ class LowRank:
 
     def within(self, chosen: Array) -> "LowRank":
         return LowRank(self.base.within(chosen), self.factors.compress(chosen, axis=1), self.middle)
+
+    def damped(self) -> "LowRank":
+        return replace(self, base=self.base.damped())
 
 
 def _solve_small(matrix: Array, vector: Array) -> Array:

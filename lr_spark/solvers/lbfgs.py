@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Passes, Point, Want
+from lr_spark.core.objective import Curvature, Objective, Passes, Point, Want
 from lr_spark.solvers import stopping
-from lr_spark.solvers.budget import is_narrow, preconditioner, with_curvature
+from lr_spark.solvers.budget import is_narrow, preconditioner, wide_hessian, with_curvature
 from lr_spark.solvers.hessians import Bfgs, HeadAndDiagonal, Scaled, Secant
 from lr_spark.solvers.line_search import ROUNDING, search
 from lr_spark.solvers.quadratic import Proposal, propose
@@ -22,7 +22,7 @@ class Memory:
 
     base: HeadAndDiagonal
     floor: stopping.Floor
-    share: float  # of the rows that were sampled
+    curvature: Curvature
     value: float
     secants: tuple[Secant, ...] = ()
     age: int = 0
@@ -30,9 +30,12 @@ class Memory:
     @staticmethod
     def at(objective: Objective, point: Point, secants: tuple[Secant, ...] = ()) -> "Memory":
         assert point.curvature is not None
-        base = HeadAndDiagonal.of(point.curvature, objective.penalty.l2)
+        if is_narrow(objective.space):
+            base = HeadAndDiagonal.of(point.curvature, objective.penalty.l2)
+        else:
+            base = wide_hessian(objective, point.curvature)
         floor = stopping.Floor.below(objective, point.curvature.whole_diagonal)
-        return Memory(base, floor, point.curvature.share, objective.value(point), secants)
+        return Memory(base, floor, point.curvature, objective.value(point), secants)
 
     def has_fallen_to(self, value: float) -> bool:
         return value < (1 - RENEW_AFTER_FALL) * self.value
@@ -64,13 +67,13 @@ def lbfgs(objective: Objective, start: Array | Point, settings: Settings) -> Pas
         gap = _gap(objective, point, memory, expected, settings.tol)
         settings.observe(point.u, value, min(gap.size, max(expected, settings.tol)) if narrow else gap.size)
         if gap.size <= settings.tol:
-            return Solution(point, Stop.CONVERGED, gap, iteration)
+            return Solution(point, Stop.CONVERGED, gap, iteration, curvature=memory.curvature)
         if iteration >= settings.max_iter or futile > 30:
             return Solution(point, Stop.STALLED if futile > 30 else Stop.MAX_ITER, gap, iteration)
 
         stale = memory.has_fallen_to(value - proposal.gain) or memory.age >= RENEW_AFTER_STEPS
         # A decrement needs a fresh Hessian. Wait while the duality gap is about to do the job for nothing.
-        certify = narrow and expected <= settings.tol * memory.share and gap.size > 300 * settings.tol
+        certify = narrow and expected <= settings.tol * memory.curvature.share and gap.size > 300 * settings.tol
         want = preconditioner(objective, point) if stale or certify else Want()
         if certify and point.curvature is not None:
             want = Want(want.head)  # a sample was not enough

@@ -7,11 +7,14 @@ import numpy as np
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes, Point, Want
 from lr_spark.solvers import stopping
-from lr_spark.solvers.budget import is_narrow, preconditioner, with_curvature
-from lr_spark.solvers.hessians import Bfgs, HeadAndDiagonal, Secant
+from lr_spark.solvers.budget import is_narrow, preconditioner, wide_hessian, with_curvature
+from lr_spark.solvers.conjugate import NewtonModel
+from lr_spark.solvers.hessians import HeadAndDiagonal
 from lr_spark.solvers.line_search import ROUNDING, search
 from lr_spark.solvers.quadratic import Proposal, propose
 from lr_spark.solvers.solution import Settings, Solution, Stop
+
+MOST_PASSES_A_STEP = 50
 
 
 def newton(objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
@@ -21,7 +24,6 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
     last_gain, futile, iteration = np.inf, 0, 0
     while True:
         assert point.curvature is not None
-        hessian = HeadAndDiagonal.of(point.curvature, objective.penalty.l2)
         value = objective.value(point)
         if narrow:
             gap = stopping.newton_decrement(objective, point)
@@ -34,12 +36,13 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
         if iteration >= settings.max_iter or futile > 5:
             return Solution(point, Stop.STALLED if futile > 5 else Stop.MAX_ITER, gap, iteration)
         if narrow:
+            hessian = HeadAndDiagonal.of(point.curvature, objective.penalty.l2)
             proposal = propose(point.u, objective.gradient(point), hessian, objective.penalty)
             slow = last_gain / 5 < proposal.gain and last_gain < 1e-3 * value
             if slow or proposal.gain < settings.tol * value * point.curvature.share / 10:
                 want = Want(want.head)  # the sample is too poor to give fast steps or to prove convergence
         else:
-            proposal = yield from _truncated_step(objective, point, hessian)
+            proposal = yield from _truncated_step(objective, point, wide_hessian(objective, point.curvature))
             want = preconditioner(objective, point)
         tested = stopping.escape_part(objective, proposal.target - point.u if narrow else proposal.target)
         reached = yield from search(objective, point, proposal, replace(want, direction=tested if watch else None))
@@ -52,25 +55,10 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
         point, last_gain = reached, proposal.gain
 
 
-def _truncated_step(objective: Objective, point: Point, base: HeadAndDiagonal) -> Passes[Proposal]:
-    """Minimise Newton's model by quasi-Newton steps of exact length, which without L1 is conjugate gradients."""
-    penalty, first_gradient = objective.penalty, objective.gradient(point)
-    u, gradient, total = point.u, first_gradient, 0.0
-    secants: tuple[Secant, ...] = ()
-    for _ in range(50):
-        proposal = propose(u, gradient, Bfgs(base, secants), penalty, rounds=5)
-        step = proposal.target - u
-        if not proposal.slope < 0:
+def _truncated_step(objective: Objective, point: Point, hessian: HeadAndDiagonal) -> Passes[Proposal]:
+    model = NewtonModel.at(objective, point)
+    for _ in range(MOST_PASSES_A_STEP):
+        model = yield from model.improved(hessian)
+        if model.is_spent:
             break
-        bent = (yield from objective.hessian_times(point.u, step)) + penalty.l2 * step
-        curvature = max(float(step @ bent), 1e-300)
-        length = -proposal.slope / curvature
-        if not penalty.smooth:
-            length = 1.0 if length > 0.7 else length  # whole steps land on exact zeros
-        u = proposal.target if length == 1 else penalty.clip(u + length * step)
-        gradient, secants = gradient + length * bent, (*secants[-9:], Secant(step, bent, curvature))
-        gain = -length * proposal.slope - length**2 * curvature / 2
-        total += gain
-        if gain < 0.003 * total:
-            break
-    return Proposal(u, total, float(first_gradient @ (u - point.u)) + penalty.l1_change(point.u, u))
+    return model.proposal()

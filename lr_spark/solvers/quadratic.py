@@ -8,6 +8,9 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.penalty import Penalty
 from lr_spark.solvers.hessians import Hessian
 
+MOST_ROUNDS = 200
+HAMPERED_BELOW = 1e-2  # the share of its promise that a step keeps when kinks and bounds cut it short
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -16,7 +19,7 @@ class Proposal:
     slope: float  # the first-order change over the whole step; negative
 
 
-def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, rounds: int = 200) -> Proposal:
+def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, rounds: int = MOST_ROUNDS) -> Proposal:
     """Minimise g·d + dᵀHd/2 + l1·|u + d| by Newton steps on the face that the kinks and bounds leave open."""
     if penalty.smooth:
         step = -hessian.solve(gradient)
@@ -30,19 +33,30 @@ def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, round
     return Proposal(target, gain, float(gradient @ (target - u)) + penalty.l1_change(u, target))
 
 
+def largest_gain(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty) -> float:
+    """Of the model. Unlike in `propose`, a coordinate that is held at first may be set free by the others' move."""
+    if penalty.smooth:
+        return propose(u, gradient, hessian, penalty).gain
+    return _minimise(u, gradient, hessian, penalty, MOST_ROUNDS)[1]
+
+
 def _minimise(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, rounds: int) -> tuple[Array, float]:
     total = 0.0
     for _ in range(rounds):
         slope = penalty.steepest_slope(u, gradient)
-        side = np.where(u != 0, np.sign(u), -np.sign(slope)) * (penalty.l1 > 0)
-        floor = np.where(side > 0, penalty.lower.clip(min=0), penalty.lower)
-        ceiling = np.where(side < 0, penalty.upper.clip(max=0), penalty.upper)
-        direction = _face_direction(u, slope, hessian, ~penalty.held(u, slope), floor, ceiling)
+        floor, ceiling = penalty.walls(np.where(u != 0, np.sign(u), -np.sign(slope)))
+        free = ~penalty.held(u, slope)
+        direction = _face_direction(u, slope, hessian, free, floor, ceiling)
         gain, moved, bent = _best_move(u, slope, direction, hessian, floor, ceiling)
+        hampered = gain < HAMPERED_BELOW * -(slope @ direction) or (gain == 0 and slope.any())
+        if hampered:  # along collinear columns the direction is huge, and drowns the rest of the step
+            direction = _face_direction(u, slope, hessian.damped(), free, floor, ceiling)
+            other = _best_move(u, slope, direction, hessian, floor, ceiling)
+            gain, moved, bent = other if other[0] > gain else (gain, moved, bent)
         if not gain > 0:
             break
         u, gradient, total = moved, gradient + bent, total + gain
-        if gain < 1e-6 * total:
+        if gain < (1e-12 if hampered else 1e-6) * total:
             break
     return u, total
 

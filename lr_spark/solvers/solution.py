@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Point
+from lr_spark.core.objective import Curvature, Point
 
 
 class Stop(StrEnum):
@@ -41,6 +41,7 @@ class Settings:
     tol: float
     max_iter: int
     observe: Callable[[Array, float, float], None] = lambda u, objective, gap: None  # after each iteration
+    rough: bool = False  # the result will not be called converged, so an estimate of its gap is enough
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,5 @@ class Solution:
     gap: Gap
     iterations: int
     escape: Array | None = None  # under separation, a direction in which the loss falls for ever
+    curvature: Curvature | None = None  # the latest that the solver measured
+    unique: bool = False  # the unpenalised features are known not to be collinear

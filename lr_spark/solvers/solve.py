@@ -6,13 +6,17 @@ from functools import partial
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes, Point
 from lr_spark.core.space import Space
+from lr_spark.progress import log
 from lr_spark.solvers import gd, stopping
 from lr_spark.solvers.budget import is_narrow, newton_is_cheap
 from lr_spark.solvers.lbfgs import lbfgs
 from lr_spark.solvers.newton import newton
 from lr_spark.solvers.solution import Gap, Settings, Solution, Stop
+from lr_spark.solvers.verification import verified
 
 DEFAULT_MAX_ITER = {"newton": 200, "lbfgs": 2000, "gd": 50_000}
+# When `auto` hands over, unless --max-iter is given. Gradient descent that needs more is too slow to be of help.
+HANDOVER_MAX_ITER = DEFAULT_MAX_ITER | {"gd": 2000}
 
 
 def fastest_for(space: Space) -> str:
@@ -24,6 +28,8 @@ class Solver:
     name: str
     learning_rate: float | None = None
     persevere: bool = False  # on separated data, go on until the model is of use
+    hands_over: bool = False  # to the other solvers, if this one gives up
+    shares_max_iter: bool = False  # with them, as when the user sets it
 
     def solve(self, objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
         if not isinstance(start, Point):
@@ -31,9 +37,9 @@ class Solver:
         if objective.space.size == 0:
             point = start if isinstance(start, Point) else (yield from objective.evaluate(start))
             return Solution(point, Stop.CONVERGED, Gap(0.0, "nothing to fit"), 0)
-        descend = gd.accelerated if self.learning_rate is None else partial(gd.textbook, self.learning_rate)
-        solution = yield from {"newton": newton, "lbfgs": lbfgs, "gd": descend}[self.name](objective, start, settings)
-        solution = yield from self._probed(objective, solution)
+        solution = yield from self._attempt(objective, start, settings)
+        if self.hands_over and not settings.rough:
+            solution = yield from self._handed_over(objective, solution, settings)
         if solution.stop is Stop.SEPARATED and self.persevere and self.learning_rate is None:
             # A trace of ridge gives a finite point at which the loss has all but reached its floor.
             ridge = replace(objective.penalty, l2=objective.penalty.l2 + 1e-12 * ~objective.space.is_intercept)
@@ -44,11 +50,37 @@ class Solver:
             return replace(solution, point=far.point, iterations=solution.iterations + far.iterations)
         return solution
 
+    def _attempt(self, objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
+        descend = gd.accelerated if self.learning_rate is None else partial(gd.textbook, self.learning_rate)
+        solution = yield from {"newton": newton, "lbfgs": lbfgs, "gd": descend}[self.name](objective, start, settings)
+        if is_narrow(objective.space):
+            return (yield from self._probed(objective, solution))
+        if settings.rough or solution.stop not in (Stop.CONVERGED, Stop.STALLED):
+            return solution
+        if self.learning_rate is None:
+            return (yield from verified(objective, solution, settings))
+        # The textbook's steps are the user's own, so none is added.
+        checked = yield from verified(objective, solution, replace(settings, max_iter=0))
+        return checked if checked.stop is Stop.CONVERGED else replace(checked, stop=Stop.STALLED)
+
+    def _handed_over(self, objective: Objective, solution: Solution, settings: Settings) -> Passes[Solution]:
+        for name in (name for name in HANDOVER_MAX_ITER if name != self.name):
+            left = settings.max_iter - solution.iterations if self.shares_max_iter else HANDOVER_MAX_ITER[name]
+            if solution.stop not in (Stop.STALLED, Stop.MAX_ITER) or left <= 0:
+                break
+            log.info("The fit has not converged yet, so %s takes over", name)
+            further = yield from Solver(name)._attempt(objective, solution.point, replace(settings, max_iter=left))
+            stop = solution.stop if further.stop is Stop.MAX_ITER and not self.shares_max_iter else further.stop
+            solution = replace(further, stop=stop, iterations=solution.iterations + further.iterations)
+        return solution
+
     def _probed(self, objective: Objective, solution: Solution) -> Passes[Solution]:
-        unexamined = self.name != "newton" and solution.stop not in (Stop.SEPARATED, Stop.DIVERGED)
-        if unexamined and stopping.may_escape(objective) and is_narrow(objective.space):
+        if not stopping.may_escape(objective) or solution.stop in (Stop.SEPARATED, Stop.DIVERGED):
+            return solution
+        probe = solution
+        if self.name != "newton":
             # Only Newton steps show partial separation. They serve as a test; their result is not used.
             probe = yield from newton(objective, solution.point, Settings(1e-6, DEFAULT_MAX_ITER["newton"]))
             if probe.stop is Stop.SEPARATED:
                 return replace(solution, stop=Stop.SEPARATED, escape=probe.escape)
-        return solution
+        return replace(solution, unique=stopping.shows_one_optimum(objective, probe.point))

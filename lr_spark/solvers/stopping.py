@@ -1,20 +1,26 @@
 """Measures of the distance to the minimum, and the test for data that has none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Point
+from lr_spark.core.penalty import Penalty
 from lr_spark.solvers.budget import is_narrow
-from lr_spark.solvers.hessians import TINY_CURVATURE, HeadAndDiagonal
-from lr_spark.solvers.quadratic import propose
+from lr_spark.solvers.hessians import DAMPING, TINY_CURVATURE, HeadAndDiagonal
+from lr_spark.solvers.quadratic import largest_gain
 from lr_spark.solvers.solution import Gap
 
-# Without a whole Hessian, no direction is taken to be flatter than the diagonal divided by this. Under pure L1
-# collinear features are seldom non-zero together, so less is needed.
+# A wide fit seems done when it would be if no direction were flatter than the Hessian's diagonal divided by this.
+# Under pure L1 collinear features are seldom non-zero together, so less is needed.
 FLATTEST, FLATTEST_UNDER_L1 = 1e4, 1e2
+STEEPEST = 0.25  # the most curvature that a standardised coordinate can have
 UNKNOWN = Gap(np.inf, "none")
+
+
+def steepest_diagonal(objective: Objective) -> Array:
+    return np.full(objective.space.size, STEEPEST)
 
 
 def newton_decrement(objective: Objective, point: Point) -> Gap:
@@ -22,35 +28,88 @@ def newton_decrement(objective: Objective, point: Point) -> Gap:
     curvature, penalty = point.curvature, objective.penalty
     if curvature is None or len(curvature.head) < len(point.u):
         return UNKNOWN
-    at_most = replace(curvature, dense=curvature.dense * curvature.share, diagonal=None, share=1.0)
-    proposal = propose(point.u, objective.gradient(point), HeadAndDiagonal.of(at_most, penalty.l2), penalty)
-    return Gap(relative(objective, point, 2 * proposal.gain), "Newton decrement")
+    gain = largest_gain(point.u, objective.gradient(point), HeadAndDiagonal.at_most(curvature, penalty.l2), penalty)
+    return Gap(relative(objective, point, 2 * gain), "Newton decrement")
+
+
+def shows_one_optimum(objective: Objective, point: Point) -> bool:
+    """Whether the point's Hessian rules out collinearity among the unpenalised features. One class is enough."""
+    space, penalty = objective.space, objective.penalty
+    if point.curvature is None:
+        return False
+    last_class = np.arange(space.size) >= space.size - np.count_nonzero(space.free[-1])
+    return HeadAndDiagonal.at_most(point.curvature, penalty.l2).within(penalty.absent & last_class).has_full_rank
 
 
 @dataclass(frozen=True)
 class Floor:
-    """The least curvature m of each coordinate. Σ g²/(2m) is the duality gap if m is the L2 term's."""
+    """The least curvature m of each coordinate, which makes the gap at most Σ g²/(2m)."""
 
     curvature: Array | None
     method: str
 
     @staticmethod
-    def below(objective: Objective, diagonal: Array) -> "Floor":
-        """`diagonal` is that of the loss's Hessian."""
-        penalty, space = objective.penalty, objective.space
-        diagonal = diagonal.clip(TINY_CURVATURE)
-        if not is_narrow(space):
-            flattest = FLATTEST_UNDER_L1 if penalty.l1.any() and not penalty.l2.any() else FLATTEST
-            return Floor(np.maximum(penalty.l2, diagonal / flattest), "KKT residual")
-        if (penalty.l2 == 0)[~space.is_intercept].any():
+    def of_penalty(objective: Objective, diagonal: Array) -> "Floor":
+        """The L2 term's curvature, if every feature has one. `diagonal` is that of the loss's Hessian."""
+        l2, is_intercept = objective.penalty.l2, objective.space.is_intercept
+        weakest = l2[~is_intercept].min(initial=np.inf)
+        if weakest == 0:
             return Floor(None, UNKNOWN.method)
-        return Floor(np.where(space.is_intercept, diagonal / FLATTEST, penalty.l2), "duality gap")
+        # The loss curves along an intercept, unless features make up for its move, and then their L2 term does.
+        intercept = np.minimum(diagonal.clip(TINY_CURVATURE) / FLATTEST, weakest)
+        return Floor(np.where(is_intercept, intercept, l2), "duality gap")
+
+    @staticmethod
+    def below(objective: Objective, diagonal: Array) -> "Floor":
+        """What tells a solver to stop. For a wide model it is a guess, which `verification` then puts to the test."""
+        if is_narrow(objective.space):
+            return Floor.of_penalty(objective, diagonal)
+        return Floor(_likely_curvature(objective.penalty, diagonal), "estimate")
 
     def gap(self, objective: Objective, point: Point) -> Gap:
         if self.curvature is None:
             return UNKNOWN
         gain = objective.penalty.proximal_gain(point.u, objective.gradient(point), self.curvature)
         return Gap(relative(objective, point, gain), self.method)
+
+
+def _likely_curvature(penalty: Penalty, diagonal: Array) -> Array:
+    flattest = FLATTEST_UNDER_L1 if penalty.l1.any() and not penalty.l2.any() else FLATTEST
+    return np.maximum(penalty.l2, diagonal.clip(TINY_CURVATURE) / flattest)
+
+
+@dataclass(frozen=True)
+class Distance:
+    """The most that is left to gain, judged by the gradient alone, however nearly the columns repeat each other.
+
+    A column of numbers is trusted only as far as its penalty or float64 guarantees. Indicators cannot differ by less
+    than a whole row, so what they hide is of the order of their slope, and they keep their likely curvature.
+    """
+
+    objective: Objective
+    diagonal: Array  # of the loss's Hessian
+    value: float  # of the objective
+
+    def likely(self, u: Array, gradient: Array) -> float:
+        """If no direction were very flat."""
+        penalty = self.objective.penalty
+        return penalty.proximal_gain(u, gradient, _likely_curvature(penalty, self.diagonal))
+
+    def from_gradient(self, u: Array, gradient: Array) -> float:
+        penalty, indicator = self.objective.penalty, self.objective.space.is_indicator
+        likely = penalty.proximal_gains(u, gradient, _likely_curvature(penalty, self.diagonal))
+        if indicator.all():
+            return float(likely.sum())
+        return float(likely @ indicator) + self.from_slopes(u, penalty.steepest_slope(u, gradient) * ~indicator)
+
+    def from_slopes(self, u: Array, slopes: Array) -> float:
+        """`slopes` is a subgradient."""
+        penalty = self.objective.penalty
+        gains = slopes**2 / (2 * np.maximum(penalty.l2, DAMPING * self.diagonal.clip(TINY_CURVATURE)))
+        # The terms of L1's duality gap: a coefficient may be given up, or grow until its penalty outweighs the loss.
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            under_l1 = np.abs(slopes * u) + self.value * (slopes / penalty.l1) ** 2
+        return float(np.fmin(gains, under_l1).sum())
 
 
 def relative(objective: Objective, point: Point, gap: float) -> float:

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective
+from lr_spark.core.objective import Objective, Passes
 from lr_spark.errors import InputError, RejectedModel
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.metrics import Tally
 from lr_spark.options import FitOptions
 from lr_spark.solvers import stopping
 from lr_spark.solvers.budget import is_narrow
+from lr_spark.solvers.least_norm import of_least_norm
 from lr_spark.solvers.lockstep import Sweeper
 from lr_spark.solvers.solution import Solution, Stop
 from lr_spark.training import inference
@@ -72,12 +73,8 @@ def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | Non
         carried = carried_over(earlier, data.plan.encoding, problem.row_classes)
         starts = [problem.start_from(rows) for rows in np.split(carried, len(problem.tasks))]
     objectives = [problem.objective(task, reg_param, l1_ratio) for task in problem.tasks]
-    fits = [runner.first_fit(f"final {o.task.positive}", o, start) for o, start in zip(objectives, starts, strict=True)]
-    solutions = [_examined(*each, sweeper) for each in zip(objectives, sweeper.run(fits), strict=True)]
-    if options.inference and inference.is_valid(problem) and solutions[0].stop is Stop.CONVERGED:
-        solutions = [
-            replace(solutions[0], point=sweeper.run([inference.polished(objectives[0], solutions[0].point)])[0])
-        ]
+    escapes = [_evident_escape(objective, sweeper) for objective in objectives]
+    solutions = sweeper.run([_final_fit(runner, *each) for each in zip(objectives, starts, escapes, strict=True)])
     coefficients = problem.coefficients([solution.point.u for solution in solutions])
     summary = {
         "run_id": uuid.uuid4().hex,
@@ -119,11 +116,24 @@ def _check_classes(problem: Problem) -> None:
             raise InputError(f"--{option} needs two classes, but the label has {len(problem.class_totals)}. Drop it.")
 
 
-def _examined(objective: Objective, solution: Solution, sweeper: Sweeper) -> Solution:
-    if is_narrow(objective.space) or not stopping.may_escape(objective) or solution.stop is Stop.SEPARATED:
-        return solution
-    escape = one_sided_direction(objective, sweeper, solution.point.u)
-    return solution if escape is None else replace(solution, stop=Stop.SEPARATED, escape=escape)
+def _evident_escape(objective: Objective, sweeper: Sweeper) -> Array | None:
+    """Newton's steps find separation in a narrow model; a wide one is searched beforehand."""
+    if is_narrow(objective.space) or not stopping.may_escape(objective):
+        return None
+    return one_sided_direction(objective, sweeper)
+
+
+def _final_fit(runner: Runner, objective: Objective, start: Array | None, escape: Array | None) -> Passes[Solution]:
+    solution = yield from runner.first_fit(f"final {objective.task.positive}", objective, start, escape is not None)
+    if escape is not None and solution.stop is not Stop.SEPARATED:
+        solution = replace(solution, stop=Stop.SEPARATED, escape=escape)
+    problem, converged = runner.problem, solution.stop is Stop.CONVERGED
+    if converged and problem.options.inference and inference.is_valid(problem):
+        return replace(solution, point=(yield from inference.polished(objective, solution.point)))
+    # An unfinished model matters only if it is kept, and the textbook's is to be its last step.
+    if converged or (problem.options.allow_unconverged and problem.options.learning_rate is None):
+        return (yield from of_least_norm(objective, solution, runner.tol))
+    return solution
 
 
 def _verdict(problem: Problem, objectives: list[Objective], solutions: list[Solution]) -> dict[str, Any]:

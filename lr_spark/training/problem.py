@@ -117,6 +117,8 @@ class Problem:
         # For an indicator, the share of rows that have it. Dense columns rank above, and the intercept first.
         fill = 1 - variance / np.maximum(raw_square, 1e-300) + ((anchor != 0) | self._dense_features())
         fill[-1] = 3
+        indicator = np.abs(raw_square - mean - anchor) <= 1e-12 * raw_square
+        indicator[-1] = True
         return Space(
             free,
             anchor,
@@ -124,6 +126,7 @@ class Problem:
             np.sqrt(np.where(square > 0, square, 1)),
             moments.squares / moments.weight,
             fill,
+            indicator,
             moments.rows,
             moments.entries,
             tuple(encoding.span(column) for column in encoding.columns if column.kind.has_levels and centred),

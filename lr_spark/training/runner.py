@@ -23,13 +23,21 @@ class Runner:
         options = problem.options
         self.problem, self.sweeper, self.checkpoint, self.tol = problem, sweeper, checkpoint, tol
         name = fastest_for(problem.space) if options.solver == "auto" else options.solver
-        self.solver = Solver(name, options.learning_rate, options.allow_unconverged)
+        self.solver = Solver(
+            name,
+            options.learning_rate,
+            options.allow_unconverged,
+            hands_over=options.solver == "auto",
+            shares_max_iter=options.max_iter is not None,
+        )
         self.max_iter = DEFAULT_MAX_ITER[self.solver.name] if options.max_iter is None else options.max_iter
         self.latest: dict[str, tuple[float, float]] = {}  # the objective and gap of each task's final fit
         self.history: list[dict[str, float]] = []
         self.began = time.monotonic()
 
-    def fit(self, name: str, objective: Objective, start: Array | Point, final: bool = False) -> Passes[Solution]:
+    def fit(
+        self, name: str, objective: Objective, start: Array | Point, final: bool = False, rough: bool = False
+    ) -> Passes[Solution]:
         start, done = self.checkpoint.restored.get(name, (start, 0))
         iterations = count(done)
 
@@ -38,7 +46,8 @@ class Runner:
             if final:
                 self._record(name, value, gap)
 
-        solution = yield from self.solver.solve(objective, start, Settings(self.tol, self.max_iter - done, observe))
+        settings = Settings(self.tol, self.max_iter - done, observe, rough)
+        solution = yield from self.solver.solve(objective, start, settings)
         return replace(solution, iterations=solution.iterations + done)
 
     def _record(self, name: str, value: float, gap: float) -> None:
@@ -51,7 +60,7 @@ class Runner:
         distance = f", about {max(gaps):.1e} above its minimum (goal {self.tol:.0e})" if max(gaps) < 1 else ""
         status(f"Pass {entry['pass']} ({self.solver.name}): loss {sum(values):.8f}{distance}")
 
-    def first_fit(self, name: str, objective: Objective, given: Array | None) -> Passes[Solution]:
+    def first_fit(self, name: str, objective: Objective, given: Array | None, rough: bool) -> Passes[Solution]:
         """From a warm start or a fit to the sample, unless that is worse than the intercepts alone."""
         start: Array | Point = self.problem.null_start(objective.task)
         if self.solver.learning_rate is not None:
@@ -63,7 +72,7 @@ class Runner:
                 point, shares = (yield from objective.evaluate(guess, want)), self.problem.shares(objective.task)
                 if objective.value(point) < -shares @ np.log(shares) or self.problem.options.no_intercept:
                     start = point
-        return (yield from self.fit(name, objective, start, final=True))
+        return (yield from self.fit(name, objective, start, final=True, rough=rough))
 
     def _sample_fit(self, objective: Objective) -> Array | None:
         sample, space = self.problem.data.sample, objective.space
@@ -74,6 +83,6 @@ class Runner:
         penalty = replace(objective.penalty, l2=objective.penalty.l2 + ~space.is_intercept / rows)
         entries = sum(block.entries for block in sample)
         small = Objective(replace(space, rows=rows, entries=entries), objective.task, penalty)
-        settings = Settings(space.size / rows / 10, min(self.max_iter, 300))
+        settings = Settings(space.size / rows / 10, min(self.max_iter, 300), rough=True)
         fit = self.solver.solve(small, self.problem.null_start(objective.task), settings)
         return Sweeper(MemoryShards([sample])).run([fit])[0].point.u

@@ -32,7 +32,7 @@ def _presence(width: int, chosen: int, blocks: Iterable[Block]) -> Presence:
     return Presence(sums)
 
 
-def one_sided_direction(objective: Objective, sweeper: Sweeper, u: Array) -> Array | None:
+def one_sided_direction(objective: Objective, sweeper: Sweeper) -> Array | None:
     """A direction along such features that a pass confirms to separate, if there is one."""
     space, direction = objective.space, np.zeros(objective.space.free.shape)
     for row in range(space.classes):
@@ -45,6 +45,6 @@ def one_sided_direction(objective: Objective, sweeper: Sweeper, u: Array) -> Arr
     # A feature with both signs does not separate, and would hide those that do: try the likeliest few alone.
     for coordinate in np.argsort(-(1 + space.fill[space.feature]) * (flat != 0))[: min(5, np.count_nonzero(flat))]:
         alone = space.from_model(space.expand(np.where(np.arange(len(flat)) == coordinate, 10 * flat, 0)))
-        if stopping.separates(sweeper.run([objective.evaluate(u, Want(direction=alone))])[0]):
+        if stopping.separates(sweeper.run([objective.evaluate(np.zeros(space.size), Want(direction=alone))])[0]):
             return alone
     return None

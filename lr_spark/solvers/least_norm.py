@@ -1,0 +1,118 @@
+"""Among the optima that collinear, unpenalised features allow, find the one of least norm.
+
+The norm is that of the solvers' coordinates, which are standardised. Intercepts do not count.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg, optimize
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Objective, Passes
+from lr_spark.solvers.budget import gram_fits
+from lr_spark.solvers.solution import Solution
+
+# Shares of a feature's variance that the others may leave unexplained. The first is safely above rounding; the
+# second is tried if columns so nearly equal turn out to carry signal in their difference.
+COLLINEAR_BELOW = (1e-12, 1e-14)
+MOST_PASSES = 1000
+NEGLIGIBLE_CHANGE = 1e-5  # in log-odds
+
+
+def of_least_norm(objective: Objective, solution: Solution, tol: float) -> Passes[Solution]:
+    """No pass if the optimum is known to be unique; two if the features' Gram matrix fits; else as many as CG needs."""
+    space, penalty, u = objective.space, objective.penalty, solution.point.u
+    loose = space.by_feature(penalty.absent & ~space.is_intercept).max(axis=0) > 0
+    if not loose.any():
+        return solution
+    # A feature that alone is unpenalised has none to be collinear with.
+    candidates = [u]
+    if not solution.unique and np.count_nonzero(loose) > 1:
+        candidates = yield from _projections(objective, u, loose)
+    for candidate in candidates:
+        candidate = _with_classes_centred(objective, candidate, loose)
+        if np.array_equal(candidate, u):
+            break
+        point = yield from objective.evaluate(candidate)
+        before = objective.value(solution.point)
+        rise = objective.value(point) / before - 1 if before else 0.0
+        if rise <= max(tol - solution.gap.size, tol / 100, 1e-14):
+            return replace(solution, point=point, gap=replace(solution.gap, size=solution.gap.size + max(rise, 0)))
+    return solution
+
+
+def _projections(objective: Objective, u: Array, loose: Array) -> Passes[list[Array]]:
+    """Points with the margins of u. `loose` marks the unpenalised features among `space.pooled`."""
+    space, pooled = objective.space, objective.space.pooled
+    head = np.flatnonzero(loose | pooled.is_intercept)
+    if not gram_fits(len(head)):
+        return [(yield from _by_conjugate_gradients(objective, u, loose))]
+    gram = (yield from objective.gram(head)).dense
+    bounds = (objective.penalty.lower, objective.penalty.upper)
+    lower, upper = (space.by_feature(bound)[:, head] for bound in bounds)  # a fixed coefficient has 0 for both
+    free, counted, projections = space.free[:, pooled.feature], ~pooled.is_intercept[head], []
+    for threshold in COLLINEAR_BELOW:
+        matrix, null = space.by_feature(u), _null_space(gram, threshold, counted)
+        for row in np.flatnonzero(free.any(axis=1)):
+            matrix[row, head] = _shortest(matrix[row, head], null, counted, lower[row], upper[row])
+        projections.append(matrix[free])
+    return projections
+
+
+def _null_space(gram: Array, threshold: float, counted: Array) -> Array:
+    """Columns that span it, and are orthonormal over the counted coordinates."""
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram, tol=threshold * gram.diagonal().max())
+    null = np.zeros((len(gram), len(gram) - rank))
+    if not null.size:
+        return null
+    null[order[:rank] - 1] = -linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
+    null[order[rank:] - 1] = np.eye(len(gram) - rank)
+    triangle = np.linalg.qr(null[counted], mode="r")
+    return linalg.solve_triangular(triangle, null.T, trans="T").T
+
+
+def _shortest(u: Array, null: Array, counted: Array, lower: Array, upper: Array) -> Array:
+    """The shortest of u + null·t within the bounds."""
+    best = u - null @ (null[counted].T @ u[counted])
+    slack = 1e-10 * (1 + np.abs(u))  # keeps rounding from making the bounds contradict each other
+    # Each bound asks for normal·t ≥ shortfall. The least such t is a least-distance problem (Lawson and Hanson).
+    normals, shortfalls = np.concatenate([null, -null]), np.concatenate([lower - slack - best, best - upper - slack])
+    if (shortfalls > 0).any():
+        system = np.column_stack([normals, shortfalls])[np.isfinite(shortfalls)].T
+        target = np.append(np.zeros(null.shape[1]), 1)
+        residual = system @ optimize.nnls(system, target, maxiter=30 * system.shape[1])[0] - target
+        best = best - null @ residual[:-1] / residual[-1]
+    return np.clip(best, lower, upper)
+
+
+def _by_conjugate_gradients(objective: Objective, u: Array, loose: Array) -> Passes[Array]:
+    """Solve G·w = G·u from w = 0, which never leaves the range of G. A bounded coefficient stays where it is."""
+    space, penalty = objective.space, objective.penalty
+    moving = np.isin(space.feature, space.pooled.feature[loose]) & np.isinf(penalty.lower) & np.isinf(penalty.upper)
+    log_odds = np.where(space.is_indicator, space.unit, 1)
+    excess = u * moving  # u − w
+    residual = (yield from objective.gram_times(excess)) * moving
+    direction, square = residual, residual @ residual
+    for _ in range(MOST_PASSES):
+        if np.abs(excess * log_odds).max() < NEGLIGIBLE_CHANGE:
+            return u
+        if square <= COLLINEAR_BELOW[0] ** 2 * (u @ u):
+            break
+        bent = (yield from objective.gram_times(direction)) * moving
+        length = square / (direction @ bent)
+        excess, residual = excess - length * direction, residual - length * bent
+        direction, square = residual + (residual @ residual) / square * direction, residual @ residual
+    return u - excess
+
+
+def _with_classes_centred(objective: Objective, u: Array, loose: Array) -> Array:
+    """Without a reference class, softmax's coefficients of an unpenalised feature can all move by the same amount."""
+    space, penalty = objective.space, objective.penalty
+    free = space.free[:, space.pooled.feature]
+    if space.classes == 1 or not (loose & free.all(axis=0)).any():
+        return u
+    matrix = space.by_feature(u)
+    most, least = ((matrix - space.by_feature(bound)) for bound in (penalty.lower, penalty.upper))
+    shift = np.clip(matrix.mean(axis=0), least.max(axis=0), most.min(axis=0)) * loose
+    return penalty.clip((matrix - shift)[free])
