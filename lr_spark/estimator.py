@@ -117,7 +117,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         overrides = Overrides(softmax=self.multi_class == "multinomial")
 
         def run(source: Source) -> Fit:
-            return fit(Problem(prepare(source, options), options, overrides), earlier)
+            return fit(Problem(prepare(source, options, literal=True), options, overrides), earlier)
 
         with printed() if self.verbose else nullcontext():
             return with_source(data, None, run)

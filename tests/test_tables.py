@@ -99,7 +99,7 @@ def test_too_many_levels_point_to_hashing_and_ids_are_still_left_out(monkeypatch
     monkeypatch.setattr(vocabulary, "MAX_LEVELS", 15_000)
     rows = np.arange(400_000)
     table = {"id": rows.astype(str), "site": (rows // 20).astype(str), "x": rows % 7, "label": rows % 2}
-    with pytest.raises(InputError, match="'site' has about .* --hash site"):
+    with pytest.raises(InputError, match="'site' has too many levels.* --hash site"):
         lr_spark.train(table, partitions=3)
     assert set(lr_spark.train(table, hash="site", hash_bits=8).coefficients.column.dropna()) == {"site", "x"}
 
@@ -157,3 +157,28 @@ def test_incomplete_rows_can_be_dropped_or_refused():
 def test_faulty_columns_are_named(column, options, says):
     with pytest.raises(InputError, match=says):
         lr_spark.train({"x": column, "z": [1, 2, 3, 4], "label": [0, 1, 0, 1]}, **options)
+
+
+def test_a_label_in_two_unicode_forms_is_one_class():
+    model = lr_spark.train({"x": np.arange(12), "label": ["résilié", "re\u0301silie\u0301", "actif"] * 4})
+    assert len(model.fit.model.encoding.classes.names) == 2
+
+
+def test_intervals_and_ordered_categories_keep_their_order(cli):
+    frame = people().dropna()
+    size = pd.Categorical(frame.plan, ["pro", "unused", "basic", "plus"], ordered=True)
+    frame = frame.assign(age=pd.cut(frame.age, [-50, 5, 30, 35, 100]), plan=size)[["age", "plan", "label"]]
+    model = lr_spark.train(frame, reg_param=0, partitions=3, allow_unconverged=True)
+    found = by_feature(model)
+    assert list(found.index[-6:]) == [
+        "age=(5, 30]",
+        "age=(30, 35]",
+        "age=(35, 100]",
+        "plan=pro",
+        "plan=basic",
+        "plan=plus",
+    ]
+    assert found["plan=pro"] == 0
+    np.testing.assert_array_equal(model.predict(frame.astype(str)).probability, model.predict(frame).probability)
+    cli.train(cli.file(frame[["plan", "label"]].reset_index(drop=True)), "--reg-param", 0)
+    assert list(cli.coefficients)[1:] == ["plan=pro", "plan=basic", "plan=plus"]

@@ -111,12 +111,17 @@ def print_result(summary: dict[str, Any], several_classes: bool, output: str) ->
 def print_model(table: "pa.Table", summary: dict[str, Any], most: int) -> None:
     import numpy as np
 
+    from lr_spark.features.names import shortened
+
     after, total = "", len(table)
     if total > most:
         sizes = np.abs(table["coefficient"].to_numpy())
         table = table.take(np.sort(np.argpartition(-sizes, most)[:most]))
         after = f"The {most:,} largest of {total:,} coefficients; --rows shows more."
     rows = table.to_pylist()
+    for row in rows:
+        if row["level"]:
+            row["feature"] = row["feature"].replace(row["level"], shortened(row["level"]))
     hidden = {"column", "level", "odds_ratio_low", "odds_ratio_high"} | (
         {"class"} if len({r["class"] for r in rows}) == 1 else set()
     )

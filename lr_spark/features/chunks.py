@@ -4,6 +4,7 @@ A chunk numbers its levels and vector entries locally. Once all the data has bee
 say which feature each local column is, so the data is read and written once.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,12 +14,12 @@ from lr_spark.core.matrix import Array, Dense, Matrix, Sparse
 from lr_spark.errors import InputError
 from lr_spark.features.columns import Column, Kind, kind_of_type
 from lr_spark.features.labels import MAX_CLASSES, read_labels, too_many_classes
-from lr_spark.features.levels import buckets_of, keys_of, levels_of
+from lr_spark.features.levels import buckets_of, keys_of, levels_of, stated_order
 from lr_spark.features.profile import Means, Profile, VectorExtent
 from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.scalars import stray_error, to_floats
 from lr_spark.features.vectors import Vectors, incomplete_rows, infinity_error, read_vectors
-from lr_spark.features.vocabulary import Vocabulary
+from lr_spark.features.vocabulary import Survey, Vocabulary
 from lr_spark.options import CellOptions
 
 
@@ -29,7 +30,7 @@ class Chunk:
     shift: Array
     gaps: dict[int, Array]  # the rows that each scalar column lacks
     codes: Sparse
-    levels: list[pa.Array]  # of each categorical column; together, the columns of `codes`
+    levels: list[pa.Array]  # of each categorical column, or none of a likely id; together, the columns of `codes`
     vectors: list[Vectors]
     label_codes: Array | None
     label_values: list[str | None]
@@ -40,6 +41,27 @@ class Chunk:
     @property
     def matrices(self) -> list[Matrix]:
         return [self.scalars, self.codes, *(vectors.matrix for vectors in self.vectors)]
+
+
+@dataclass(frozen=True)
+class UsedEntries:
+    """Which entries of a vector column occur, as one bit each."""
+
+    bits: Array
+
+    @staticmethod
+    def of(number: int, size: int, chunks: Iterable[Chunk]) -> "UsedEntries":
+        occurs = np.zeros(size, bool)
+        for chunk in chunks:
+            occurs[chunk.vectors[number].indices] = True
+        return UsedEntries(np.packbits(occurs))
+
+    def merge(self, other: "UsedEntries") -> "UsedEntries":
+        return UsedEntries(self.bits | other.bits)
+
+    @property
+    def indices(self) -> Array:
+        return np.flatnonzero(np.unpackbits(self.bits))
 
 
 @dataclass(frozen=True)
@@ -55,6 +77,8 @@ class Chunker:
     offset: str | None = None
     drop_incomplete: bool = False
     split: RowSplit | None = None
+    counts_levels: bool = False  # in training
+    possible_ids: frozenset[str] = frozenset()
 
     @property
     def names(self) -> list[str]:
@@ -85,7 +109,7 @@ class Chunker:
         chunk = Chunk(
             rows,
             *self._scalars(cells, rows, weights, seen),
-            *self._codes(cells, rows, seen),
+            *self._codes(cells, rows, profile),
             self._vectors(cells, seen),
             labels[0] if labels else None,
             labels[1] if labels else [],
@@ -137,18 +161,34 @@ class Chunker:
             for values in (weights, offsets):
                 if values is not None:
                     leave_out("incomplete", np.isnan(values))
+            usable = kept.copy()
             for column in self.columns:
-                leave_out("incomplete", self._lacking(cells[column.name], column))
+                lacking = self._lacking(cells[column.name], column)
+                profile.incomplete[column.name] += int(np.count_nonzero(usable & lacking))
+                leave_out("incomplete", lacking)
+            self._survey_dropped(cells, usable & ~kept, profile)
         return kept
+
+    def _survey_dropped(self, cells: dict[str, pa.Array], dropped: Array, profile: Profile) -> None:
+        """Which rows have gaps depends on the columns' kinds, so the kinds must not depend on those rows."""
+        if not dropped.any():
+            return
+        surveys, mask = {}, pa.array(dropped)
+        for column in self.columns:
+            if column.kind is Kind.CATEGORY:
+                codes, levels = self._levels(cells[column.name].filter(mask), column)
+                surveys[column.name] = self._vocabulary(column, profile).survey_of(*_counted(codes, levels))
+            elif column.kind.is_scalar:
+                census = to_floats(cells[column.name].filter(mask), column, self.spelling)[1]
+                surveys[column.name] = Survey(census) if census else Survey()
+        profile.merge(Profile(surveys=surveys))
 
     def _lacking(self, cells: pa.Array, column: Column) -> Array:
         if column.kind.is_vector:
             return incomplete_rows(cells)
         if column.kind.is_scalar:
-            values, census = to_floats(cells, column, self.spelling)
-            # A stray value is not a gap: its row must stay, so that the census reports it.
-            return np.isnan(values) & (census is None or census.stray(column.kind, self.spelling) is None)
-        codes, levels = levels_of(cells, self.spelling.null_value)
+            return np.isnan(to_floats(cells, column, self.spelling)[0])
+        codes, levels = self._levels(cells, column)
         return levels.is_null().to_numpy(zero_copy_only=False)[codes]
 
     def _scalars(
@@ -162,7 +202,7 @@ class Chunker:
             for index, column in enumerate(columns):
                 values, census = to_floats(cells[column.name], column, self.spelling)
                 if census is not None:
-                    seen.censuses[column.name] = census
+                    seen.surveys[column.name] = Survey(census)
                 shift[index] = values[0]
                 sums[index] = np.subtract(values, values[0], out=table[index]) @ weights
                 if not abs(sums[index]) < 1e150:
@@ -176,24 +216,37 @@ class Chunker:
         seen.means = Means(shift, present, sums)
         return Dense(table), np.nan_to_num(shift), gaps
 
-    def _codes(self, cells: dict[str, pa.Array], rows: int, seen: Profile) -> tuple[Sparse, list[pa.Array]]:
+    def _levels(self, cells: pa.Array, column: Column) -> tuple[Array, pa.Array]:
+        if kind_of_type(cells.type) in (None, Kind.VECTOR):
+            raise InputError(f"Column {column.name!r} holds {cells.type}, not levels. Convert it.")
+        return levels_of(cells, self.spelling.null_value)
+
+    def _vocabulary(self, column: Column, profile: Profile) -> Vocabulary:
+        empty = Vocabulary(column.name, self.spelling, self.case_sensitive, column.name in self.possible_ids)
+        return profile.vocabularies.setdefault(column.name, empty)
+
+    def _codes(self, cells: dict[str, pa.Array], rows: int, profile: Profile) -> tuple[Sparse, list[pa.Array]]:
         columns = [column for column in self.columns if column.kind.has_levels]
-        table, all_levels, width = np.empty((len(columns), rows), np.int32), [], 0
-        for index, column in enumerate(columns):
-            if kind_of_type(cells[column.name].type) in (None, Kind.VECTOR):
-                raise InputError(f"Column {column.name!r} holds {cells[column.name].type}, not levels. Convert it.")
-            codes, levels = levels_of(cells[column.name], self.spelling.null_value)
+        table, all_levels, filled, width = np.empty((len(columns), rows), np.int32), [], 0, 0
+        for column in columns:
+            codes, levels = self._levels(cells[column.name], column)
             if column.kind is Kind.HASHED:
                 levels = buckets_of(keys_of(levels, self.case_sensitive), self.hash_bits)
-            counts = np.bincount(codes, minlength=len(levels))
-            seen.vocabularies[column.name] = Vocabulary([pa.table({"value": levels, "rows": counts})])
-            if levels.null_count:
-                seen.missing[column.name] = int(counts[levels.is_null().to_numpy(zero_copy_only=False)].sum())
-            np.add(codes, width, out=table[index])
+            present, counts = _counted(codes, levels)
+            profile.missing[column.name] += rows - int(counts.sum())
+            if self.counts_levels:
+                vocabulary = self._vocabulary(column, profile)
+                vocabulary.add(present, counts)
+                if order := stated_order(cells[column.name]):
+                    profile.orders[column.name, order] += 1
+                if vocabulary.given_up is not None:
+                    all_levels.append(pa.array([], pa.string()))
+                    continue
+            np.add(codes, width, out=table[filled])
             all_levels.append(levels)
-            width += len(levels)
-        indptr = np.arange(rows + 1 if columns else 1, dtype=np.int32) * len(columns)
-        return Sparse(indptr, table.T.ravel(), None, width), all_levels
+            filled, width = filled + 1, width + len(levels)
+        indptr = np.arange(rows + 1 if filled else 1, dtype=np.int32) * filled
+        return Sparse(indptr, table[:filled].T.ravel(), None, width), all_levels
 
     def _vectors(self, cells: dict[str, pa.Array], seen: Profile) -> list[Vectors]:
         found = []
@@ -204,6 +257,12 @@ class Chunker:
                 seen.extents[column.name] = VectorExtent(column, vectors.size, anchored, vectors.anchor)
                 found.append(vectors)
         return found
+
+
+def _counted(codes: Array, levels: pa.Array) -> tuple[pa.Array, Array]:
+    """The levels that are not missing, and their rows."""
+    rows = np.bincount(codes, minlength=len(levels))
+    return levels.drop_null(), rows[levels.is_valid().to_numpy(zero_copy_only=False)]
 
 
 def _count_labels(chunk: Chunk, seen: Profile) -> None:

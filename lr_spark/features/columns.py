@@ -50,13 +50,19 @@ def is_ml_vector(data_type: pa.DataType) -> bool:
     return pa.types.is_struct(data_type) and [f.name for f in data_type] == ["type", "size", "indices", "values"]
 
 
+def is_interval(data_type: pa.DataType) -> bool:
+    """What pandas.cut gives. In a process that has not loaded pandas' types it is a plain struct."""
+    storage = getattr(data_type, "storage_type", data_type)
+    return pa.types.is_struct(storage) and [field.name for field in storage] == ["left", "right"]
+
+
 def is_number(data_type: pa.DataType) -> bool:
     return pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_decimal(data_type)
 
 
 def kind_of_type(data_type: pa.DataType) -> Kind | None:
     """None if no model can use the type. Text starts as a category, until its cells show otherwise."""
-    if is_text(data_type) or pa.types.is_dictionary(data_type):
+    if is_text(data_type) or pa.types.is_dictionary(data_type) or is_interval(data_type):
         return Kind.CATEGORY
     if is_number(data_type):
         return Kind.NUMBER

@@ -1,7 +1,7 @@
 """Which feature each column, level and vector entry is. Stored with the model."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,31 +14,72 @@ from lr_spark.core.matrix import Array, Dense, Sparse
 from lr_spark.errors import InputError
 from lr_spark.features.chunks import Chunk
 from lr_spark.features.columns import Column, Kind
+from lr_spark.features.fingerprints import Lookup, fingerprints
 from lr_spark.features.labels import Classes, with_counts
 from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL, keys_of
+from lr_spark.features.names import listed, shortened
+
+KEYS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
 class EncodedColumn(Column):
-    """Its features, in order: `size` values, levels or entries; then (rare) if it pools levels; then (missing)."""
+    """Its features, in order: its value, levels or entries; then (rare) if it pools levels; then (missing).
 
-    size: int = 1
+    A feature's number within its column is its *place*.
+    """
+
+    size: int = 1  # the number of its own levels, or of a vector's entries
     mean: float = 0.0
     has_missing: bool = False
     levels: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))  # its own, then the pooled ones
+    entries: Array | None = None  # of a long, mostly unused vector: the sorted indices that alone are features
 
     @property
     def pools(self) -> bool:
         return len(self.levels) > self.size
 
     @property
-    def width(self) -> int:
+    def full_width(self) -> int:
+        """With a vector's unused entries, as users count."""
         return self.size + self.pools + self.has_missing
+
+    @property
+    def width(self) -> int:
+        return self.full_width if self.entries is None else len(self.entries)
+
+    @property
+    def missing_place(self) -> int:
+        return self.width - 1 if self.has_missing else -1
+
+    @property
+    def level_places(self) -> Array:
+        """Of each of `levels`. The pooled ones share the place of (rare)."""
+        return np.minimum(np.arange(len(self.levels)), self.size)
+
+    def entry_places(self, indices: Array) -> Array:
+        """Of a vector's entries; -1 for one that is no feature."""
+        if self.entries is None:
+            return np.where(indices < self.size, indices, -1)
+        places = np.searchsorted(self.entries, indices)
+        return np.where(np.append(self.entries, -1)[places] == indices, places, -1)
+
+    def entry_indices(self, places: Array) -> Array:
+        return places if self.entries is None else self.entries[places]
+
+    def table_rows(self) -> tuple[Array, pa.Array]:
+        """The place and the level of each row that the model's table has for a column other than a vector."""
+        places, levels = (self.level_places, self.levels) if self.kind.has_levels else (np.arange(1), pa.nulls(1))
+        if not self.has_missing:
+            return places, levels.cast(pa.string())
+        return np.append(places, self.missing_place), pa.concat_arrays(
+            [levels.cast(pa.string()), pa.array([MISSING_LEVEL])]
+        )
 
     def level_names(self, places: Array) -> pa.Array:
         """Of its features at `places`; null for a scalar's own value."""
         if self.kind.is_vector:
-            return pa.array(places).cast(pa.string())
+            return pa.array(self.entry_indices(places)).cast(pa.string())
         own = self.levels[: self.size] if self.kind.has_levels else pa.nulls(1, pa.string())
         extra = pa.array([RARE_LEVEL] * self.pools + [MISSING_LEVEL] * self.has_missing, pa.string())
         return pa.concat_arrays([own, extra]).take(places)
@@ -57,6 +98,7 @@ class Encoding:
     classes: Classes
     case_sensitive: bool
     hash_bits: int
+    _lookups: dict[str, Lookup] = field(default_factory=dict, compare=False, repr=False)  # filled when first needed
 
     @cached_property
     def starts(self) -> dict[str, int]:
@@ -66,6 +108,10 @@ class Encoding:
     @cached_property
     def width(self) -> int:
         return sum(column.width for column in self.columns)
+
+    @property
+    def full_width(self) -> int:
+        return sum(column.full_width for column in self.columns)
 
     @cached_property
     def by_name(self) -> dict[str, EncodedColumn]:
@@ -79,18 +125,30 @@ class Encoding:
         return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
 
     def feature_name(self, feature: int) -> str:
+        """Shortened, for messages and reports."""
         column = self.columns[int(np.searchsorted(list(self.starts.values()), feature, "right")) - 1]
-        return column.feature_names(np.array([feature - self.starts[column.name]]))[0].as_py()
+        name = column.feature_names(np.array([feature - self.starts[column.name]]))[0].as_py()
+        return column.name + shortened(name.removeprefix(column.name))
 
-    @cached_property
-    def _keys(self) -> dict[str, pa.Array]:
-        return {c.name: keys_of(c.levels, self.case_sensitive) for c in self.columns if c.kind.has_levels}
+    def _fingerprints(self, levels: pa.Array) -> Array:
+        pieces = (levels[start : start + KEYS_AT_ONCE] for start in range(0, len(levels) + 1, KEYS_AT_ONCE))
+        return np.concatenate([fingerprints(keys_of(piece, self.case_sensitive)) for piece in pieces])
+
+    def _lookup(self, column: EncodedColumn) -> Lookup:
+        if column.name not in self._lookups:
+            self._lookups[column.name] = Lookup().extended(self._fingerprints(column.levels), column.level_places)
+        return self._lookups[column.name]
 
     def places_of(self, column: EncodedColumn, levels: pa.Array) -> Array:
-        """Each level's place among the column's features, or -1 if training never saw it. Null is missing."""
-        found = pc.index_in(keys_of(levels, self.case_sensitive), self._keys[column.name]).fill_null(-1).to_numpy()
-        missing = column.width - 1 if column.has_missing else -1
-        return np.where(levels.is_null().to_numpy(zero_copy_only=False), missing, np.minimum(found, column.size))
+        """Each level's place, or -1 if training never saw it. Null is missing."""
+        found = self._lookup(column).find(self._fingerprints(levels))
+        return np.where(levels.is_null().to_numpy(zero_copy_only=False), column.missing_place, found)
+
+    def for_tasks(self) -> "Encoding":
+        """A copy that binds chunks alike, without the text of the levels, which may take a hundred megabytes."""
+        lookups = {column.name: self._lookup(column) for column in self.columns if column.kind.has_levels}
+        columns = tuple(replace(column, levels=pa.nulls(len(column.levels))) for column in self.columns)
+        return replace(self, columns=columns, _lookups=lookups)
 
     def bind(self, read: tuple[Column, ...], anchor: Array | None, chunk: Chunk) -> Block:
         """The block of a chunk whose columns were `read`. It holds each feature less its anchor."""
@@ -129,7 +187,7 @@ class Encoding:
                 features.append(np.where(places < 0, -1, places + self.starts[column.name]))
             else:
                 features.append(np.full(len(levels), -1))
-        return [_known(Part(chunk.codes, np.concatenate(features)))] if features else []
+        return [_known(Part(chunk.codes, np.concatenate(features)))] if chunk.codes.entries else []
 
     def _vector_parts(self, columns: list[EncodedColumn], chunk: Chunk) -> list[Part]:
         parts = []
@@ -139,7 +197,8 @@ class Encoding:
                     f"Column {column.name!r} has vectors of size {vectors.size}, but the model was trained on size "
                     f"{column.size}. Build them as for training."
                 )
-            features = np.where(vectors.indices < column.size, vectors.indices + self.starts[column.name], -1)
+            places = column.entry_places(vectors.indices)
+            features = np.where(places < 0, -1, places + self.starts[column.name])
             parts.append(_known(Part(vectors.matrix, features.astype(np.intp), vectors.shift)))
         return parts
 
@@ -152,7 +211,7 @@ class Encoding:
             unknown = Counter(str(chunk.label_values[code]) for code in chunk.label_codes[labels < 0])
             raise InputError(
                 f"The label has values that the model does not know: {with_counts(unknown)}. "
-                f"Its classes are {', '.join(self.classes.names[:20])}; spell the labels as in training."
+                f"Its classes are {listed(self.classes.names, 20)}; spell the labels as in training."
             )
         return labels
 

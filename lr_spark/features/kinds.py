@@ -14,7 +14,10 @@ from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.scalars import stray_error
 from lr_spark.features.shapes import LOOKS_LIKE, Census, Shape, classify
 from lr_spark.features.source import Outline
+from lr_spark.features.vocabulary import ID_SHARE
 from lr_spark.options import CellOptions, FitOptions, flag
+
+MOST_LEVELS_NEVER_AN_ID = 100
 
 
 class Selection:
@@ -45,6 +48,7 @@ class Selection:
         self.left_out |= dict.fromkeys(excluded, "left out by --exclude")
         self.features = [name for name in dict.fromkeys(chosen) if name not in excluded]
         self.untyped = [n for n in self.features if is_text(outline.schema.field(n).type) and n not in self.forced]
+        self.untyped = [name for name in self.untyped if not getattr(outline.schema.field(name).type, "ordered", 0)]
 
     def first_guess(self) -> Chunker:
         options, label = self.options, self.roles["label"]
@@ -59,10 +63,13 @@ class Selection:
             self.roles.get("offset"),
             options.missing == "drop",
             split,
+            counts_levels=True,
+            possible_ids=frozenset(() if options.features else self.untyped),
         )
         if self.outline.head is None:
             return chunker
         numeric_roles = [self.roles[role] for role in ("weight", "offset") if role in self.roles]
+        numeric_roles = [name for name in numeric_roles if is_text(self.outline.schema.field(name).type)]
         return self._judged(chunker, head_censuses(self.outline.head, self.untyped + numeric_roles, chunker.spelling))
 
     def _typed_kind(self, name: str) -> Kind:
@@ -76,23 +83,36 @@ class Selection:
             return Kind.LIBSVM
         return self.forced.get(name, kind)
 
-    def corrected(self, chunker: Chunker, profile: Profile) -> Chunker:
-        """How all the data says that it should be read. Raises if that is how it was read, and cells are wrong."""
-        censuses = {name: _census(name, profile, chunker.spelling) for name in self.untyped}
+    def with_kinds(self, chunker: Chunker, profile: Profile) -> Chunker:
+        """How all the data says that it should be read. Raises if cells are wrong."""
+        censuses = {name: profile.survey(name).census for name in self.untyped}
         corrected = self._judged(chunker, censuses)
-        if corrected == chunker:
-            for column in chunker.columns:
-                if column.kind.is_scalar and column.name in profile.censuses:
-                    self._check(column, profile.censuses[column.name], chunker.spelling)
+        for column in corrected.columns:
+            if column.kind.is_scalar and column.name in censuses:
+                self._check(column, censuses[column.name], corrected.spelling)
         return corrected
+
+    def ids(self, chunker: Chunker, profile: Profile) -> list[str]:
+        names = [c.name for c in chunker.columns if c.kind is Kind.CATEGORY and c.name in chunker.possible_ids]
+        surveys = {name: profile.survey(name) for name in names}
+        return [
+            name
+            for name, survey in surveys.items()
+            if survey.distinct.count > MOST_LEVELS_NEVER_AN_ID and survey.distinct.count >= ID_SHARE * survey.cells
+        ]
 
     def _judged(self, chunker: Chunker, censuses: dict[str, Census]) -> Chunker:
         spelling = replace(chunker.spelling, decimal=chunker.spelling.decimal or shown_decimal_comma(censuses))
-        columns = (Column(c.name, self._kind(censuses[c.name])) if c.name in censuses else c for c in chunker.columns)
+        columns = (
+            Column(c.name, self._kind(c.name, censuses[c.name])) if c.name in censuses else c for c in chunker.columns
+        )
         return replace(chunker, columns=tuple(columns), spelling=spelling)
 
-    def _kind(self, census: Census) -> Kind:
-        cells, text = census.cells.total(), self.outline.cells == "text"
+    def _is_untold(self, name: str) -> bool:
+        return name in self.outline.mixed or pa.types.is_null(self.outline.schema.field(name).type)
+
+    def _kind(self, name: str, census: Census) -> Kind:
+        cells, text = census.cells.total(), self.outline.cells == "text" or self._is_untold(name)
         if not cells:
             return Kind.NUMBER if text else Kind.CATEGORY
         if census.cells[Shape.BOOLEAN] == cells:
@@ -125,15 +145,8 @@ def shown_decimal_comma(censuses: dict[str, Census]) -> Literal[","] | None:
 
 
 def head_censuses(head: pa.RecordBatch, names: list[str], spelling: CellOptions) -> dict[str, Census]:
-    counted = {name: head.column(name).value_counts() for name in names}
+    counted = {name: head.column(name).cast(pa.string()).value_counts() for name in names}
     return {name: _census_of(c.field("values"), c.field("counts"), spelling) for name, c in counted.items()}
-
-
-def _census(name: str, profile: Profile, spelling: CellOptions) -> Census:
-    if name not in profile.vocabularies:
-        return profile.censuses.get(name, Census())
-    counts = profile.vocabularies[name].counts()
-    return _census_of(counts["value"].combine_chunks(), counts["rows"], spelling)
 
 
 def _census_of(values: pa.Array, counts: pa.Array, spelling: CellOptions) -> Census:

@@ -1,6 +1,7 @@
 """From the label column's values to classes."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,22 +9,25 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError, OneClass
 from lr_spark.features.columns import Kind, kind_of_type
 from lr_spark.features.levels import dictionary_of
+from lr_spark.features.names import listed, shortened
 from lr_spark.features.shapes import MISSING_TOKENS
 from lr_spark.options import ColumnOptions
 
 MAX_CLASSES = 1000
+MAX_LABEL_LENGTH = 1000
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?")
 Key = Decimal | str
 
 
 def key_of(label: str) -> Key:
-    """Numbers match by value, and text in any letter case."""
-    text = label.strip().casefold().replace("−", "-")
+    """Numbers match by value, and text in any letter case and Unicode form."""
+    text = unicodedata.normalize("NFKC", label).strip().casefold().replace("−", "-")
     return Decimal(text.replace(",", ".")) if NUMBER.fullmatch(text) else text
 
 
@@ -34,6 +38,11 @@ def read_labels(cells: pa.Array, name: str, null_values: tuple[str, ...]) -> tup
     if len(text) > 3 * MAX_CLASSES:
         raise too_many_classes(
             name, Counter(dict(zip(text[:6].to_pylist(), np.bincount(codes).tolist(), strict=False)))
+        )
+    if len(long := text.filter(pc.greater(pc.utf8_length(text), MAX_LABEL_LENGTH))):
+        raise InputError(
+            f"The label {name!r} holds {shortened(long[0].as_py())!r}, which has over {MAX_LABEL_LENGTH:,} characters. "
+            "Correct it, or name a column of classes with --label."
         )
     missing = {*MISSING_TOKENS, *(token.lower() for token in null_values)}
     return codes, [None if value is None or value.lower() in missing else value for value in text.to_pylist()]
@@ -47,7 +56,7 @@ def too_many_classes(name: str, rows: Counter[str]) -> InputError:
 
 
 def with_counts(rows: Counter[str]) -> str:
-    shown = ", ".join(f"{str(value)[:40]!r} ({count:,} rows)" for value, count in rows.most_common(8))
+    shown = ", ".join(f"{shortened(str(value))!r} ({count:,} rows)" for value, count in rows.most_common(8))
     return shown + (", ..." if len(rows) > 8 else "")
 
 
@@ -61,12 +70,17 @@ class Classes:
     def _by_key(self) -> dict[Key, int]:
         return {key_of(name): index for index, name in enumerate(self.names)}
 
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
     def index(self, label: str) -> int | None:
-        return self._by_key.get(key_of(label))
+        # An older model may have two classes with one key.
+        return self._by_name.get(label, self._by_key.get(key_of(label)))
 
     def require(self, label: str, option: str) -> int:
         if (index := self.index(label)) is None:
-            raise InputError(f"{option} names {label!r}, which is not a class. They are: {', '.join(self.names[:20])}.")
+            raise InputError(f"{option} names {label!r}, which is not a class. They are: {listed(self.names, 20)}.")
         return index
 
     @property
@@ -75,14 +89,14 @@ class Classes:
 
 
 def decide_classes(rows: Counter[str], label_type: pa.DataType, options: ColumnOptions) -> Classes:
-    spellings: dict[Key, Counter[str]] = {}
+    variants: dict[Key, Counter[str]] = {}
     for value in sorted(rows):
-        spellings.setdefault(key_of(value), Counter())[value] = rows[value]
-    numeric = all(isinstance(key, Decimal) for key in spellings)
-    keys = sorted(spellings) if numeric else sorted(spellings, key=str)
+        variants.setdefault(key_of(value), Counter())[value] = rows[value]
+    numeric = all(isinstance(key, Decimal) for key in variants)
+    keys = sorted(variants) if numeric else sorted(variants, key=str)
     label, counts = (
         options.label,
-        Counter({spellings[key].most_common(1)[0][0]: spellings[key].total() for key in keys}),
+        Counter({variants[key].most_common(1)[0][0]: variants[key].total() for key in keys}),
     )
     if numeric and any(key != int(key) for key in keys):
         raise InputError(f"The label {label!r} has fractions: {with_counts(counts)}. Name classes with --label.")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
+from lr_spark.features.columns import is_interval
 
 MISSING_LEVEL, RARE_LEVEL = "(missing)", "(rare)"
 MISSING_TEXT = ("", "NaN", "nan", MISSING_LEVEL)
@@ -16,7 +17,11 @@ MISSING_TEXT = ("", "NaN", "nan", MISSING_LEVEL)
 def dictionary_of(cells: pa.Array) -> tuple[Array, pa.Array]:
     """Each cell's code, and the trimmed text of each code. Only codes that occur are listed."""
     if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+        used = pc.dictionary_encode(cells.indices, null_encoding="encode")
+        codes, text = dictionary_of(cells.dictionary.take(used.dictionary))
+        return codes[used.indices.to_numpy()], text
+    if is_interval(cells.type):
+        return _dictionary_of_intervals(cells)
     if str(cells.type) in ("null", "string_view"):
         cells = cells.cast(pa.string())
     encoded = pc.dictionary_encode(cells, null_encoding="encode")
@@ -25,6 +30,25 @@ def dictionary_of(cells: pa.Array) -> tuple[Array, pa.Array]:
         # Arrow would print a large whole number, such as an id, with an exponent.
         values = pa.array([v if v is None else f"{v:.0f}" if v.is_integer() else repr(v) for v in values.to_pylist()])
     return encoded.indices.to_numpy(), pc.utf8_trim_whitespace(values.cast(pa.string()))
+
+
+def _dictionary_of_intervals(cells: pa.Array) -> tuple[Array, pa.Array]:
+    """Written as pandas prints them, so that they match the same column saved as text."""
+    closed, ends = getattr(cells.type, "closed", "right"), getattr(cells, "storage", cells)
+    opening, closing = "[" if closed in ("left", "both") else "(", "]" if closed in ("right", "both") else ")"
+    left, right = (pc.dictionary_encode(end, null_encoding="encode") for end in ends.flatten())
+    pairs = left.indices.to_numpy().astype(np.int64) * len(right.dictionary) + right.indices.to_numpy()
+    _, firsts, codes = np.unique(pairs, return_index=True, return_inverse=True)
+    text = [each and f"{opening}{each['left']}, {each['right']}{closing}" for each in ends.take(firsts).to_pylist()]
+    return codes.astype(np.int32), pa.array(text, pa.string())
+
+
+def stated_order(cells: pa.Array) -> tuple[str, ...]:
+    """The levels of an ordered pandas Categorical; nothing for any other column."""
+    if not (pa.types.is_dictionary(cells.type) and cells.type.ordered):
+        return ()
+    codes, text = dictionary_of(cells.dictionary)
+    return tuple(text.take(codes).drop_null().to_pylist())
 
 
 def levels_of(cells: pa.Array, null_values: tuple[str, ...]) -> tuple[Array, pa.Array]:

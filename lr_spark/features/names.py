@@ -7,6 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from lr_spark.errors import InputError
 
+MOST_SHOWN = 80  # characters of one value
+
+
+def shortened(text: str) -> str:
+    """For every user's value in a message, a log line or a report: a cell may be megabytes long."""
+    return text if len(text) <= MOST_SHOWN else f"{text[: MOST_SHOWN - 3]}..."
+
 
 def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
@@ -40,7 +47,7 @@ def is_unnamed(name: str) -> bool:
 
 
 def listed(values: Sequence[object], most: int = 12) -> str:
-    shown = ", ".join(repr(value)[:60] for value in values[:most])
+    shown = ", ".join(repr(shortened(value) if isinstance(value, str) else value) for value in values[:most])
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
 

@@ -15,7 +15,7 @@ from lr_spark.features.kinds import Selection
 from lr_spark.features.labels import decide_classes, with_counts
 from lr_spark.features.profile import Profile
 from lr_spark.features.vectors import too_wide
-from lr_spark.features.vocabulary import MAX_LEVELS, Levels
+from lr_spark.features.vocabulary import Levels
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,10 @@ class Plan:
     treatments: list[dict[str, Any]]  # column, treatment, features, missing
 
 
-def make_plan(selection: Selection, chunker: Chunker, profile: Profile) -> Plan:
+def make_plan(
+    selection: Selection, chunker: Chunker, profile: Profile, ids: list[str], entries: dict[str, Array]
+) -> Plan:
+    """`entries` has, for each vector column that is mostly unused, the indices that occur."""
     options = selection.options
     _check_rows(selection, profile)
     assert profile.means is not None
@@ -33,33 +36,31 @@ def make_plan(selection: Selection, chunker: Chunker, profile: Profile) -> Plan:
     classes = decide_classes(profile.labels, selection.outline.schema.field(label).type, replace(options, label=label))
     scalars = {column.name: i for i, column in enumerate(c for c in chunker.columns if c.kind.is_scalar)}
     columns, notes, means = [], dict(selection.left_out), profile.means.mean
-    for column in chunker.columns:
+    notes |= dict.fromkeys(ids, "left out: nearly every value is distinct, like an id (--categorical keeps it)")
+    for column in (column for column in chunker.columns if column.name not in ids):
         name, has_missing = column.name, profile.missing[column.name] > 0
         if column.kind.is_scalar:
-            encoded: EncodedColumn | None = EncodedColumn(
-                name, column.kind, 1, float(means[scalars[name]]), has_missing
-            )
+            encoded = EncodedColumn(name, column.kind, 1, float(means[scalars[name]]), has_missing)
             notes[name] = "date, as days since 1970" if column.kind is Kind.DATE else str(column.kind)
         elif column.kind.is_vector:
-            encoded = EncodedColumn(name, column.kind, profile.extents[name].size)
+            encoded = EncodedColumn(name, column.kind, profile.extents[name].size, entries=entries.get(name))
             notes[name] = f"vector of {profile.extents[name].size:,} entries"
         else:
             encoded, notes[name] = _categorical(column, selection, profile)
-        if encoded is not None:
-            if has_missing and options.missing == "error":
-                raise InputError(
-                    f"Column {name!r} has {profile.missing[name]:,} missing values. Use --missing impute or drop."
-                )
-            columns.append(encoded)
+        if has_missing and options.missing == "error":
+            raise InputError(
+                f"Column {name!r} has {profile.missing[name]:,} missing values. Use --missing impute or drop."
+            )
+        columns.append(encoded)
     if not columns:
         raise InputError(f"No column is left to learn from ({notes}). Name some with --features.")
     encoding = Encoding(tuple(columns), classes, options.case_sensitive, options.hash_bits)
-    if (count := encoding.width * (1 if len(classes.names) == 2 else len(classes.names))) > MAX_COEFFICIENTS:
+    if (count := encoding.full_width * (1 if len(classes.names) == 2 else len(classes.names))) > MAX_COEFFICIENTS:
         raise too_wide("The model", count)
     anchor = np.zeros(encoding.width + 1)
     anchor[[encoding.starts[name] for name in scalars]] = np.nan_to_num(profile.means.anchor)
     for name, extent in profile.extents.items():
-        anchor[encoding.starts[name] + extent.anchored] = extent.anchor
+        anchor[encoding.starts[name] + encoding.by_name[name].entry_places(extent.anchored)] = extent.anchor
     treatments = [_treatment(name, notes, encoding, profile) for name in selection.outline.schema.names]
     return Plan(encoding, anchor, treatments)
 
@@ -76,17 +77,9 @@ def _check_rows(selection: Selection, profile: Profile) -> None:
         raise InputError(f"There are no rows to train on{reasons and f' ({reasons})'}. Check the input and --where.")
 
 
-def _categorical(column: Column, selection: Selection, profile: Profile) -> tuple[EncodedColumn | None, str]:
-    options, vocabulary = selection.options, profile.vocabularies[column.name]
-    levels = Levels.of(vocabulary.counts(), options.case_sensitive)
-    distinct, cells = len(levels.names) * vocabulary.thinning, profile.counts["rows"] - profile.missing[column.name]
-    if not options.features and column.name in selection.untyped and distinct > 100 and distinct >= 0.95 * cells:
-        return None, "left out: nearly every value is distinct, like an id (--categorical keeps it)"
-    if vocabulary.thinning > 1:
-        raise InputError(
-            f"Column {column.name!r} has about {distinct:,} levels; the limit is {MAX_LEVELS:,}. "
-            f"Use --hash {column.name}, or --exclude it."
-        )
+def _categorical(column: Column, selection: Selection, profile: Profile) -> tuple[EncodedColumn, str]:
+    options = selection.options
+    levels = Levels.of(profile.vocabularies[column.name], profile.level_order(column.name))
     hashed = column.kind is Kind.HASHED
     common = levels.rows >= (1 if hashed else options.min_count)
     ordered = pa.concat_arrays([levels.names.filter(pa.array(chosen)) for chosen in (common, ~common)])
@@ -94,9 +87,9 @@ def _categorical(column: Column, selection: Selection, profile: Profile) -> tupl
     note = f"hashed into {size:,} of {2**options.hash_bits:,} buckets" if hashed else f"category of {size:,} levels"
     if size < len(ordered):
         note += f"; {len(ordered) - size:,} more pooled as (rare)"
-    if levels.merged_spellings:
-        note += f"; {levels.merged_spellings:,} other spellings merged (see --case-sensitive)"
-    return EncodedColumn(column.name, column.kind, size, 0.0, levels.missing_rows > 0, ordered), note
+    if levels.merged_variants:
+        note += f"; {levels.merged_variants:,} variants merged (see --case-sensitive)"
+    return EncodedColumn(column.name, column.kind, size, 0.0, profile.missing[column.name] > 0, ordered), note
 
 
 def _treatment(name: str, notes: dict[str, str], encoding: Encoding, profile: Profile) -> dict[str, Any]:
@@ -107,6 +100,6 @@ def _treatment(name: str, notes: dict[str, str], encoding: Encoding, profile: Pr
     return {
         "column": name,
         "treatment": note,
-        "features": column.width if column else 0,
+        "features": column.full_width if column else 0,
         "missing": profile.missing[name],
     }

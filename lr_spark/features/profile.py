@@ -8,9 +8,8 @@ import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.features.columns import Column
-from lr_spark.features.shapes import Census
 from lr_spark.features.vectors import checked_size
-from lr_spark.features.vocabulary import Vocabulary
+from lr_spark.features.vocabulary import Survey, Vocabulary
 
 T = TypeVar("T", bound=Any)
 
@@ -52,7 +51,9 @@ class Profile:
     label_weights: Counter[str] = field(default_factory=Counter)
     fold_labels: Counter[tuple[int, str]] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)  # cells, by column
-    censuses: dict[str, Census] = field(default_factory=dict)
+    incomplete: Counter[str] = field(default_factory=Counter)  # rows dropped for a gap, by column
+    surveys: dict[str, Survey] = field(default_factory=dict)  # of the cells that no vocabulary counts
+    orders: Counter[tuple[str, tuple[str, ...]]] = field(default_factory=Counter)  # batches, by column and level order
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
     extents: dict[str, VectorExtent] = field(default_factory=dict)
     means: Means | None = None
@@ -67,6 +68,16 @@ class Profile:
             else:
                 setattr(self, name, _merged(mine, theirs))
         return self
+
+    def survey(self, name: str) -> Survey:
+        """Of all the column's cells, also those in rows that were dropped for a gap."""
+        outside = self.surveys.get(name, Survey())
+        return outside.merge(self.vocabularies[name].survey()) if name in self.vocabularies else outside
+
+    def level_order(self, name: str) -> list[str]:
+        """The order that the column's type states. Where files disagree, the one with the most levels leads."""
+        orders = sorted((order for column, order in self.orders if column == name), key=lambda o: (-len(o), o))
+        return [level for order in orders for level in order]
 
 
 def _merged(one: T | None, other: T | None) -> T | None:

@@ -44,7 +44,7 @@ def stray_error(column: Column, census: Census, spelling: CellOptions) -> InputE
         remedy = "Set --decimal, give all numbers the same decimal mark, or use --categorical or --exclude"
     else:
         remedy = "Correct it, declare it missing with --null-value, or use --categorical or --exclude"
-    value = census.examples[shape][:80]
+    value = census.examples[shape]
     return InputError(f"Column {column.name!r} holds {column.kind}s, but {value!r} cannot be read as one. {remedy}.")
 
 

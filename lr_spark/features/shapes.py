@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
 from lr_spark.features.columns import Kind
+from lr_spark.features.names import shortened
 from lr_spark.options import CellOptions
 
 MISSING_TOKENS = ("", "nan", "na", "n/a", "null", "?")  # among numbers and labels, in any letter case
@@ -106,7 +107,7 @@ class Census:
         census = Census()
         for shape in set(np.unique(shapes)) - {Shape.MISSING}:
             census.cells[Shape(shape)] = int(counts[shapes == shape].sum())
-            census.examples[Shape(shape)] = text[int(np.argmax(shapes == shape))].as_py()
+            census.examples[Shape(shape)] = shortened(text[int(np.argmax(shapes == shape))].as_py())
         return census
 
     def merge(self, other: "Census") -> "Census":

@@ -11,6 +11,13 @@ from lr_spark.core.matrix import Array, Dense, Matrix, Sparse
 from lr_spark.errors import InputError
 from lr_spark.features.columns import MAX_COEFFICIENTS, Column, Kind, is_ml_vector, kind_of_type
 
+LONG_VECTOR = 2**20  # entries
+
+
+def is_mostly_unused(size: int, used: int) -> bool:
+    """Then only the used entries become features: each feature costs the driver over a hundred bytes."""
+    return size > LONG_VECTOR and used < size // 2
+
 
 @dataclass(frozen=True)
 class Vectors:

@@ -1,69 +1,191 @@
-"""Mergeable counts of a column's values, in bounded memory and independent of partitioning."""
+"""Mergeable counts of a column's values, in bounded memory."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lr_spark.features.levels import checksums, keys_of
-from lr_spark.features.shapes import matches
+from lr_spark.core.matrix import Array
+from lr_spark.errors import InputError
+from lr_spark.features.fingerprints import Distinct, Lookup, bytes_of, fingerprints
+from lr_spark.features.levels import keys_of
+from lr_spark.features.shapes import Census, classify
+from lr_spark.options import CellOptions
 
 MAX_LEVELS = 2**21
+MAX_LEVEL_BYTES = 150_000_000  # of all the levels of one column
+ID_SHARE = 0.95  # of an id's values are distinct
+ID_BYTES = 2**23  # of what looks like an id, no more is held
+SURELY_OVER = 1.03  # an estimate that exceeds a limit by this factor is not just off
+RECENT_BYTES = 2**22
+BYTES_PER_COUNT = 12
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What decides a column's kind, and whether it is an id. It stays small whatever the column holds."""
+
+    census: Census = field(default_factory=Census)
+    distinct: Distinct = field(default_factory=Distinct)  # levels; not counted while a column is read as a scalar
+    cells: int = 0  # that have one of those levels
+
+    def merge(self, other: "Survey") -> "Survey":
+        return Survey(self.census.merge(other.census), self.distinct.merge(other.distinct), self.cells + other.cells)
 
 
 @dataclass
 class Vocabulary:
-    """Past MAX_LEVELS only values whose checksum divides by `thinning` are kept: enough to count them."""
+    """A column's values with their rows; or only a survey, once the values are too many to be worth holding.
 
-    pieces: list[pa.Table]  # value, rows; the first has no repeats
-    thinning: int = 1
+    Whether it gives up can depend on the order of the rows. Its survey cannot, and that alone decides about ids.
+    """
+
+    name: str
+    options: CellOptions
+    case_sensitive: bool
+    may_be_id: bool
+    given_up: Survey | None = None
+    _recent: list[tuple[pa.Array, Array]] = field(default_factory=list)  # values and rows, with repeats
+    _recent_bytes: int = 0
+    _pieces: list[pa.Buffer] = field(default_factory=list)  # the earlier values, compressed, with no repeats
+    _rows: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # of each of those
+    _bytes: int = 0  # of their text
+    _places: Lookup | None = None  # of each of them
+
+    def add(self, values: pa.Array, rows: Array) -> None:
+        """`values` has no nulls."""
+        if self.given_up is not None:
+            self.given_up = self.given_up.merge(self.survey_of(values, rows))
+            return
+        self._recent.append((values, rows))
+        self._recent_bytes += values.nbytes + rows.nbytes
+        if self._recent_bytes > RECENT_BYTES:
+            self.settle()
 
     def merge(self, other: "Vocabulary") -> "Vocabulary":
-        merged = Vocabulary(self.pieces + other.pieces, max(self.thinning, other.thinning))
-        if sum(map(len, merged.pieces[1:])) > max(len(merged.pieces[0]), 500_000):
-            merged.counts()
-        return merged
+        if other.given_up is not None:
+            self._give_up(self.survey().merge(other.given_up))
+        for values, rows in other._counts():
+            self.add(values, rows)
+        return self
+
+    def survey_of(self, values: pa.Array, rows: Array) -> Survey:
+        census = Census.of(values, classify(values, self.options), rows)
+        return Survey(census, Distinct.of(keys_of(values, self.case_sensitive)), int(rows.sum()))
+
+    def survey(self) -> Survey:
+        total = self.given_up or Survey()
+        for values, rows in self._counts():
+            total = total.merge(self.survey_of(values, rows))
+        return total
+
+    def counts(self) -> tuple[pa.Array, Array]:
+        """Each value once, and its rows."""
+        self.settle()
+        return pa.concat_arrays([pa.array([], pa.string()), *map(_unpacked, self._pieces)]), self._rows
+
+    def settle(self) -> None:
+        """Count in the recent values, and give up or refuse if there are too many."""
+        self._hold_recent()
+        levels = len(self._rows)
+        too_many = levels > MAX_LEVELS or self._bytes > MAX_LEVEL_BYTES
+        like_id = self._bytes + BYTES_PER_COUNT * levels > ID_BYTES and levels >= ID_SHARE * self._rows.sum()
+        if self.may_be_id and (too_many or like_id):
+            self._give_up(self.survey())
+        elif too_many:
+            raise too_many_levels(self.name)
+
+    def check_size(self) -> None:
+        """For a column that is no id: refuse it now if reading it again could only fail."""
+        self.settle()
+        if self.given_up is not None and self.given_up.distinct.count > SURELY_OVER * MAX_LEVELS:
+            raise too_many_levels(self.name)
 
     def __getstate__(self) -> dict[str, Any]:
-        self.counts()
-        return vars(self)
+        self._hold_recent()
+        return vars(self) | {"_places": None}
 
-    def counts(self) -> pa.Table:
-        grouped = pa.concat_tables(self.pieces).group_by("value", use_threads=False).aggregate([("rows", "sum")])
-        table = pa.table({"value": grouped["value"], "rows": grouped["rows_sum"]})
-        if self.thinning > 1 or len(table) > MAX_LEVELS:
-            sums = checksums(table["value"].combine_chunks())
-            self.thinning = max(self.thinning, 8)
-            while np.count_nonzero(sums % self.thinning == 0) > MAX_LEVELS:
-                self.thinning *= 8
-            table = table.filter(sums % self.thinning == 0)
-        self.pieces = [table]
-        return table
+    def _counts(self) -> Iterator[tuple[pa.Array, Array]]:
+        start = 0
+        for values in map(_unpacked, self._pieces):
+            yield values, self._rows[start : start + len(values)]
+            start += len(values)
+        yield from self._recent
+
+    def _hold_recent(self) -> None:
+        if self._recent:
+            encoded = pa.concat_arrays([values for values, _ in self._recent]).dictionary_encode()
+            rows = np.bincount(encoded.indices.to_numpy(), np.concatenate([rows for _, rows in self._recent]))
+            self._recent, self._recent_bytes = [], 0
+            self._hold(encoded.dictionary, rows.astype(np.int64))
+
+    def _hold(self, values: pa.Array, rows: Array) -> None:
+        if self._places is None:
+            held = np.concatenate([np.zeros(0, np.uint64), *(fingerprints(_unpacked(each)) for each in self._pieces)])
+            self._places = Lookup().extended(held, np.arange(len(held)))
+        keys = fingerprints(values)
+        places = self._places.find(keys)
+        new = places < 0
+        self._places = self._places.extended(keys[new], len(self._rows) + np.arange(np.count_nonzero(new)))
+        self._rows = np.append(self._rows, rows[new])
+        self._rows[places[~new]] += rows[~new]
+        if new.any():
+            values = values.filter(pa.array(new))
+            self._pieces.append(_packed(values))
+            self._bytes += len(bytes_of(values)[0])
+
+    def _give_up(self, survey: Survey) -> None:
+        vars(self).update(vars(Vocabulary(self.name, self.options, self.case_sensitive, self.may_be_id, survey)))
+
+
+def too_many_levels(name: str) -> InputError:
+    return InputError(
+        f"Column {name!r} has too many levels; the limit is {MAX_LEVELS:,}, with {MAX_LEVEL_BYTES // 10**6} MB of text "
+        f"in all. Use --hash {name}, or --exclude it."
+    )
+
+
+def _packed(values: pa.Array) -> pa.Buffer:
+    sink, batch = pa.BufferOutputStream(), pa.record_batch([values], ["value"])
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
+
+
+def _unpacked(piece: pa.Buffer) -> pa.Array:
+    return pa.ipc.open_stream(piece, options=pa.ipc.IpcReadOptions(use_threads=False)).read_next_batch().column(0)
 
 
 @dataclass(frozen=True)
 class Levels:
-    """A vocabulary's levels in sorted order, each in its commonest spelling."""
+    """A vocabulary's levels in order, each named by its commonest variant."""
 
     names: pa.Array
-    rows: np.ndarray
-    missing_rows: int
-    merged_spellings: int
+    rows: Array
+    merged_variants: int
 
     @staticmethod
-    def of(counts: pa.Table, case_sensitive: bool) -> "Levels":
-        present = counts.filter(counts["value"].is_valid())
-        names, rows = present["value"].combine_chunks(), present["rows"].to_numpy()
-        keys = keys_of(names, case_sensitive)
+    def of(vocabulary: Vocabulary, stated_order: list[str]) -> "Levels":
+        """Levels in `stated_order` come first. The rest are sorted, by value if all are numbers."""
+        names, rows = vocabulary.counts()
+        keys = keys_of(names, vocabulary.case_sensitive)
         columns = {"key": keys, "rarity": -rows, "name": names}
-        if len(keys) and matches(keys[:1], r"-?[\d.]+").all() and matches(keys, r"-?\d+(\.\d+)?").all():
+        if _all_numbers(keys[:1]) and _all_numbers(keys):
             columns = {"number": keys.cast(pa.float64()), **columns}
+        if stated_order:
+            stated = keys_of(pa.array(stated_order, pa.string()), vocabulary.case_sensitive)
+            columns = {"stated": pc.index_in(keys, stated), **columns}
         order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns]).to_numpy()
         keys = keys.take(order)
         repeated = np.append(False, pc.equal(keys[1:], keys[:-1]).to_numpy(zero_copy_only=False))[: len(keys)]
         firsts = np.flatnonzero(~repeated)
         totals = np.add.reduceat(rows[order], firsts) if len(firsts) else rows
-        missing = (pc.sum(counts["rows"]).as_py() or 0) - int(rows.sum())
-        return Levels(names.take(order[firsts]), totals, missing, len(keys) - len(firsts))
+        return Levels(names.take(order[firsts]), totals, len(keys) - len(firsts))
+
+
+def _all_numbers(keys: pa.Array) -> bool:
+    return bool(pc.all(pc.match_substring_regex(keys, r"^-?\d+(\.\d+)?$")).as_py())

@@ -120,7 +120,7 @@ def _fit_together(dataset: DataFrame, estimators: Sequence[LogisticRegression]) 
     options = [estimator._options() for estimator in estimators][0]  # all are checked before any data is read
 
     def run(source: Source) -> list[LogisticRegressionModel]:
-        data = prepare(source, options)
+        data = prepare(source, options, literal=True)
         return [estimator._fit_prepared(dataset, data) for estimator in estimators]
 
     try:

@@ -56,6 +56,6 @@ class Explainer:
 
     def _name(self, term: int) -> str:
         column = self.model.encoding.columns[self.column[term]]
-        return (
-            f"{column.name}[{term - self.model.encoding.starts[column.name]}]" if column.kind.is_vector else column.name
-        )
+        if not column.kind.is_vector:
+            return column.name
+        return f"{column.name}[{column.entry_indices(np.array(term - self.model.encoding.starts[column.name]))}]"

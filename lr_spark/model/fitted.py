@@ -1,6 +1,6 @@
 """A fitted model, and the table that shows it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import special
 
 from lr_spark.core.matrix import Array
 from lr_spark.features.encoding import EncodedColumn, Encoding
+from lr_spark.features.names import folded
 from lr_spark.model.table import INTERCEPT
 
 
@@ -60,16 +61,30 @@ class FittedModel:
             | {name: pa.array(matrix[rows, features[places]], from_pandas=True) for name, matrix in numbers.items()}
         )
 
+    def with_entries_of(self, other: Encoding | None) -> "FittedModel":
+        """The model with the features that `other` has for each vector; by default, with one for every entry."""
+        old, wanted = self.encoding, {folded(c.name): c.entries for c in other.columns} if other else {}
+        columns = [replace(c, entries=wanted.get(folded(c.name))) if c.kind.is_vector else c for c in old.columns]
+        if all(column.entries is None for column in (*old.columns, *columns)):
+            return self
+        new = replace(old, columns=tuple(columns))
+        coefficients = np.zeros((len(self.coefficients), new.width + 1))
+        coefficients[:, -1] = self.coefficients[:, -1]
+        for before, after in zip(old.columns, columns, strict=True):
+            places = np.arange(before.width)
+            moved = after.entry_places(before.entry_indices(places)) if before.kind.is_vector else places
+            own = self.coefficients[:, old.span(before)]
+            coefficients[:, new.starts[after.name] + moved[moved >= 0]] = own[:, moved >= 0]
+        return replace(self, encoding=new, coefficients=coefficients, statistics={})
+
     def _column_rows(self, column: EncodedColumn) -> pa.Table:
         """The rows that any class needs. A vector's zeros are left out."""
-        span, places = self.encoding.span(column), np.arange(column.width)
+        span = self.encoding.span(column)
         if column.kind.is_vector:
             places = np.flatnonzero(self.coefficients[:, span].any(axis=0))
-        levels = column.level_names(places)
-        if column.pools:
-            pooled = np.full(len(column.levels), column.size)
-            places = np.append(np.minimum(np.arange(len(pooled)), pooled), places[column.size + 1 :])
-            levels = pa.concat_arrays([column.levels, levels[column.size + 1 :]])
+            levels = column.level_names(places)
+        else:
+            places, levels = column.table_rows()
         return pa.table(
             {
                 "feature": column.feature_names(places),

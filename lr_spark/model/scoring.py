@@ -12,7 +12,7 @@ from scipy import special
 from lr_spark.core.block import Block
 from lr_spark.errors import InputError
 from lr_spark.features.chunks import Chunk, Chunker
-from lr_spark.features.columns import Column, Kind
+from lr_spark.features.columns import Column, Kind, is_text
 from lr_spark.features.kinds import ambiguity_error, head_censuses, shown_decimal_comma
 from lr_spark.features.names import Names, folded
 from lr_spark.features.profile import Profile
@@ -66,14 +66,17 @@ class Scorer:
         )
         if outline.head is not None and not given.decimal:
             numbers = [column.name for column in columns if column.kind is Kind.NUMBER]
+            numbers = [name for name in numbers if is_text(outline.schema.field(name).type)]
             censuses = head_censuses(outline.head, numbers, spelling)
             points = spelling.decimal and any(census.cells[Shape.POINT] for census in censuses.values())
             spelling = replace(spelling, decimal=shown_decimal_comma(censuses) or ("." if points else spelling.decimal))
+        encoding = encoding.for_tasks()
         if outline.cells == "libsvm":
             open_ended = tuple(
                 replace(column, kind=Kind.LIBSVM) if column.kind.is_vector else column for column in encoding.columns
             )
-            model = replace(model, encoding=replace(encoding, columns=open_ended))
+            encoding = replace(encoding, columns=open_ended)
+        model = replace(model, encoding=encoding, statistics={})
         return Scorer(model, Chunker(columns, spelling, encoding.case_sensitive, encoding.hash_bits, offset=offset))
 
     def with_labels(
@@ -98,18 +101,22 @@ class Scorer:
     def _block(self, chunk: Chunk, profile: Profile, counts: Counts) -> Block:
         encoding, spelling = self.model.encoding, self.chunker.spelling
         for column in self.chunker.columns:
-            census = profile.censuses.get(column.name)
-            if census and (error := stray_error(column, census, spelling) or ambiguity_error(column, census, spelling)):
+            census = profile.survey(column.name).census
+            if error := stray_error(column, census, spelling) or ambiguity_error(column, census, spelling):
                 raise error
         block = encoding.bind(encoding.columns, None, chunk)
         counts.update({("missing", name): cells for name, cells in profile.missing.items()})
         if chunk.codes.entries and not any(part.matrix is chunk.codes for part in block.parts):
-            for read, column in zip(self.chunker.columns, encoding.columns, strict=True):
-                if column.kind.has_levels:
-                    seen = profile.vocabularies[read.name].pieces[0].drop_null()
-                    unseen = encoding.places_of(column, seen["value"].combine_chunks()) < 0
-                    counts["unseen", read.name] += int(seen["rows"].to_numpy()[unseen].sum())
+            self._count_unseen(chunk, counts)
         return block
+
+    def _count_unseen(self, chunk: Chunk, counts: Counts) -> None:
+        encoding, rows = self.model.encoding, np.bincount(chunk.codes.indices, minlength=chunk.codes.width)
+        pairs = [pair for pair in zip(self.chunker.columns, encoding.columns, strict=True) if pair[0].kind.has_levels]
+        for (read, column), levels in zip(pairs, chunk.levels, strict=True):
+            unseen = (encoding.places_of(column, levels) < 0) & levels.is_valid().to_numpy(zero_copy_only=False)
+            counts["unseen", read.name] += int(rows[: len(levels)][unseen].sum())
+            rows = rows[len(levels) :]
 
     def evaluate(self, batches: Batches) -> Evaluation:
         counts = Counts()

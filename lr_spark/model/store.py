@@ -1,6 +1,6 @@
 """The model to and from the bytes of coefficients.parquet. docs/model.md describes the format."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from lr_spark.features.columns import Kind
 from lr_spark.features.encoding import EncodedColumn, Encoding
 from lr_spark.features.labels import Classes
+from lr_spark.features.vectors import is_mostly_unused
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.table import parquet_bytes, read_table
 
@@ -70,7 +71,9 @@ def _column(stored: dict[str, Any], levels: pa.Array, classes: int) -> tuple[Enc
     """The column, and the place among its features of each of its rows."""
     kind, named = Kind(stored["kind"]), levels[: stored["levels"]]
     column = EncodedColumn(stored["name"], kind, stored["size"], stored["mean"], stored["has_missing"], named)
-    if kind.is_vector:
-        return column, levels.cast(pa.int64()).to_numpy()
-    places = np.minimum(np.arange(max(column.size, len(named))), column.size)
-    return column, np.tile(np.append(places, column.width - 1) if column.has_missing else places, classes)
+    if not kind.is_vector:
+        return column, np.tile(column.table_rows()[0], classes)
+    indices = levels.cast(pa.int64()).to_numpy()
+    if is_mostly_unused(column.size, len(indices)):
+        column = replace(column, entries=np.unique(indices))
+    return column, column.entry_places(indices)

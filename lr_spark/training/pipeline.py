@@ -1,5 +1,7 @@
 """The whole of training: prepare, fit, judge."""
 
+from dataclasses import replace
+
 from lr_spark.features.source import Source
 from lr_spark.model.fitted import FittedModel
 from lr_spark.options import FitOptions
@@ -21,7 +23,9 @@ def train(
     vault: Vault | None = None,
 ) -> Fit:
     data = prepare(source, options)
-    fitted = fit(Problem(data, options), earlier, vault)
+    fitted = fit(Problem(data, options), earlier and earlier.with_entries_of(data.plan.encoding), vault)
+    summary = fitted.model.summary | {"features": data.plan.encoding.full_width}
+    fitted = replace(fitted, model=replace(fitted.model, summary=summary))
     if not options.allow_unconverged:
         fitted.require_converged()
     elif fitted.complaint:

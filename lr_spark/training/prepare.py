@@ -1,6 +1,6 @@
 """Read the source once, decide the encoding, and leave blocks ready for passes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,13 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.moments import Moments, measure
 from lr_spark.core.shards import MemoryShards, Shards
 from lr_spark.core.slab import joined
-from lr_spark.features.chunks import Chunker
+from lr_spark.features.chunks import Chunker, UsedEntries
 from lr_spark.features.kinds import Selection
+from lr_spark.features.names import shortened
 from lr_spark.features.planning import Plan, make_plan
 from lr_spark.features.profile import Profile
 from lr_spark.features.source import Source
+from lr_spark.features.vectors import is_mostly_unused
 from lr_spark.options import FitOptions
 from lr_spark.progress import log, status
 from lr_spark.training.threads import one_blas_thread
@@ -47,24 +49,58 @@ class Prepared(Staged):
         return totals
 
 
-def stage(source: Source, options: FitOptions) -> Staged:
+def stage(source: Source, options: FitOptions, literal: bool = False) -> Staged:
+    """Read the data once; again if it belies the guess at its kinds; and a last time if it belies the guess at ids.
+
+    With `literal`, as for the drop-in classes, every entry of a vector is a feature.
+    """
     selection = Selection(source.outline, options)
     chunker = selection.first_guess()
     status("Reading the data")
     chunks, profile = source.stage(chunker)
-    while (corrected := selection.corrected(chunker, profile)) != chunker:
-        status("Reading again, now that each column's type is known")
+    if (corrected := selection.with_kinds(chunker, profile)) != chunker:
+        status("Reading again, now that each column's kind is known")
         chunker = corrected
         chunks, profile = source.stage(chunker)
-    return Staged(chunks, chunker, profile, make_plan(selection, chunker, profile), selection.roles)
+    ids = selection.ids(chunker, profile)
+    if _misread_ids(profile, ids):
+        status("Reading again, now that the ids are known")
+        columns = tuple(column for column in chunker.columns if column.name not in ids)
+        chunker = replace(chunker, columns=columns, possible_ids=frozenset())
+        chunks, profile = source.stage(chunker)
+    entries = {} if literal or _names_entries(options) else _used_entries(chunks, profile)
+    return Staged(chunks, chunker, profile, make_plan(selection, chunker, profile, ids, entries), selection.roles)
+
+
+def _misread_ids(profile: Profile, ids: list[str]) -> bool:
+    """Whether gaps in an id cost rows, or a category was taken for an id and its levels were not kept."""
+    categories = [vocabulary for name, vocabulary in profile.vocabularies.items() if name not in ids]
+    for vocabulary in categories:
+        vocabulary.check_size()
+    return any(profile.incomplete[name] for name in ids) or any(each.given_up is not None for each in categories)
+
+
+def _names_entries(options: FitOptions) -> bool:
+    return bool(options.lower_bound or options.upper_bound or options.penalty_factor)
+
+
+def _used_entries(chunks: Shards, profile: Profile) -> dict[str, Array]:
+    """Of each long vector that is mostly unused. It takes a pass over the chunks' indices, if there is a long one."""
+    found = {}
+    for number, (name, extent) in enumerate(profile.extents.items()):
+        if is_mostly_unused(extent.size, 0):
+            used = chunks.reduce(partial(UsedEntries.of, number, extent.size), extent.size // 8).indices
+            if is_mostly_unused(extent.size, len(used)):
+                found[name] = used
+    return found
 
 
 @one_blas_thread()
-def prepare(source: Source, options: FitOptions) -> Prepared:
-    staged = stage(source, options)
+def prepare(source: Source, options: FitOptions, literal: bool = False) -> Prepared:
+    staged = stage(source, options, literal)
     _describe(staged)
     encoding, counts = staged.plan.encoding, staged.profile.counts
-    blocks = staged.chunks.map(partial(encoding.bind, staged.chunker.columns, staged.plan.anchor))
+    blocks = staged.chunks.map(partial(encoding.for_tasks().bind, staged.chunker.columns, staged.plan.anchor))
     small = counts["entries"] <= SMALL_ENTRIES
     fetch = small and options.distribute == "auto" and not isinstance(blocks, MemoryShards)
     stride = -(-counts["entries"] // SAMPLE_ENTRIES)
@@ -91,8 +127,8 @@ def _describe(staged: Staged) -> None:
     target = f"{len(classes.names)} classes"
     if classes.positive is not None:
         positive, negative = classes.names[classes.positive], classes.names[1 - classes.positive]
-        target = f"the positive class is {positive!r}, against {negative!r}"
-    log.info("Read %s rows and %s features; %s", f"{counts['rows']:,}", f"{encoding.width:,}", target)
+        target = f"the positive class is {shortened(positive)!r}, against {shortened(negative)!r}"
+    log.info("Read %s rows and %s features; %s", f"{counts['rows']:,}", f"{encoding.full_width:,}", target)
 
 
 def dropped_rows(profile: Profile) -> dict[str, int]:

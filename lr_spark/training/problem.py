@@ -12,7 +12,7 @@ from lr_spark.core.space import Space
 from lr_spark.core.sweep import Task
 from lr_spark.errors import InputError
 from lr_spark.features.columns import Kind
-from lr_spark.features.names import Names
+from lr_spark.features.names import Names, listed
 from lr_spark.options import FitOptions, assignments, numeric_assignments
 from lr_spark.training.addressing import level_feature, per_feature
 from lr_spark.training.prepare import Prepared
@@ -148,7 +148,7 @@ class Problem:
         for name, level in assignments("reference", self.options.reference).items():
             column = encoding.by_name[names.require(name, "Correct --reference, or add --categorical.")]
             if (feature := level_feature(encoding, column, level)) is None:
-                known = ", ".join(column.levels[:10].to_pylist())
+                known = listed(column.levels[:10].to_pylist())
                 raise InputError(f"--reference: column {name!r} has no level {level!r}. Its levels begin {known}.")
             references[column.name] = feature
         return list(references.values())
