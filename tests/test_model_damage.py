@@ -1,6 +1,6 @@
 """A damaged model is a short error, and is still known as ours."""
 
-import sys
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -58,9 +58,13 @@ def test_other_files_are_no_models():
             read_table(data, "here")
 
 
-def test_arrow_holds_no_python_buffer_that_it_could_free_while_the_interpreter_exits(monkeypatch):
-    data, opened, parquet_file = RELEASED[0].read_bytes(), [], pq.ParquetFile
-    monkeypatch.setattr(pq, "ParquetFile", lambda source: opened.append(source) or parquet_file(source))
-    before = sys.getrefcount(data)
-    read_table(data, "here")
-    assert opened and sys.getrefcount(data) == before
+def test_the_bytes_are_never_freed_by_arrows_threads_which_would_abort_an_exiting_interpreter():
+    data, freed_by = RELEASED[0].read_bytes(), []
+
+    class Watched(bytes):
+        def __del__(self):
+            freed_by.append(threading.get_ident())
+
+    for _ in range(100):
+        read_table(Watched(data), "here")
+    assert freed_by == [threading.get_ident()] * 100
