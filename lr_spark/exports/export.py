@@ -1,7 +1,8 @@
 """Choose an export."""
 
 from lr_spark.errors import InputError
-from lr_spark.exports.sql import DIALECTS, sql_expression
+from lr_spark.exports.dialects import DIALECTS
+from lr_spark.exports.sql import sql_expression
 from lr_spark.model.fitted import FittedModel
 
 

@@ -1,17 +1,19 @@
 """The model as an ONNX graph in double precision: one input for each column, and the output `probability`."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx
+import pyarrow as pa
+import pyarrow.compute as pc
 from onnx import TensorProto, helper, numpy_helper
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
+from lr_spark.exports.effects import level_effects, missing_effect, missing_texts, null_numbers
 from lr_spark.features.columns import Kind
 from lr_spark.features.encoding import EncodedColumn
-from lr_spark.features.levels import MISSING_TEXT, keys_of
+from lr_spark.features.levels import keys_of
 from lr_spark.model.fitted import FittedModel
 
 OUTPUT = "probability"
@@ -21,12 +23,14 @@ class _Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
-        self.inputs: list[onnx.ValueInfoProto] = []
+        self.inputs: dict[str, onnx.ValueInfoProto] = {}
 
     def input(self, name: str, element: int, *width: int) -> str:
         if name == OUTPUT or name.startswith("lr_spark/"):
             raise InputError(f"The column {name!r} clashes with a name in the ONNX graph. Rename it and retrain.")
-        self.inputs.append(helper.make_tensor_value_info(name, element, ["rows", *width]))
+        wanted = helper.make_tensor_value_info(name, element, ["rows", *width])
+        if self.inputs.setdefault(name, wanted) != wanted:
+            raise InputError(f"ONNX cannot take {name!r} both as a category and as the offset. Copy it and retrain.")
         return name
 
     def node(self, operator: str, *operands: Any, **attributes: Any) -> str:
@@ -64,7 +68,7 @@ def onnx_model(model: FittedModel) -> onnx.ModelProto:
     shape = ["rows"] if model.binary else ["rows", len(model.coefficients)]
     output = helper.make_tensor_value_info(OUTPUT, TensorProto.DOUBLE, shape)  # type: ignore[arg-type]
     built = helper.make_model(
-        helper.make_graph(graph.nodes, "lr_spark", graph.inputs, [output], graph.constants),
+        helper.make_graph(graph.nodes, "lr_spark", list(graph.inputs.values()), [output], graph.constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)],
         ir_version=8,
         producer_name="lr_spark",
@@ -76,31 +80,32 @@ def onnx_model(model: FittedModel) -> onnx.ModelProto:
 def _scalar(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array) -> str:
     value = graph.node("Unsqueeze", graph.input(column.name, TensorProto.DOUBLE), [1])
     missing = graph.node("IsNaN", graph.node("Cast", value, to=TensorProto.FLOAT))
-    for token in model.spelling.get("null_value", ()):
-        with suppress(ValueError):
-            missing = graph.node("Or", missing, graph.node("Equal", value, float(token)))
-    filled = own[0] * column.mean + (own[1] if column.has_missing else 0)
-    return graph.node("Where", missing, filled, graph.node("Mul", value, own[0]))
+    for null in null_numbers(model.spelling) if column.kind is not Kind.DATE else ():
+        missing = graph.node("Or", missing, graph.node("Equal", value, null))
+    return graph.node("Where", missing, missing_effect(column, own), graph.node("Mul", value, own[0]))
 
 
 def _category(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array) -> str:
     if column.kind is Kind.HASHED:
         raise InputError(f"Column {column.name!r} is hashed, which ONNX cannot do. Export SQL for Spark instead.")
-    # ONNX changes letter case only by a locale that a runtime may lack, so the usual spellings are listed.
-    places: dict[str, int] = {}
-    keys = keys_of(column.levels, model.encoding.case_sensitive).to_pylist()
-    for place, (level, key) in enumerate(zip(column.levels.to_pylist(), keys, strict=True)):
-        others = () if model.encoding.case_sensitive else (key.upper(), key.title(), key.capitalize())
-        places |= dict.fromkeys((level, key, *others), min(place, column.size))
-    unseen = column.width
-    missing = (*MISSING_TEXT, *model.spelling.get("null_value", ()))
-    places |= dict.fromkeys(missing, unseen - 1 if column.has_missing else unseen)
+    places = _places(column, model.encoding.case_sensitive) | dict.fromkeys(missing_texts(model.spelling), 0)
     index = graph.node(
         "LabelEncoder",
         graph.input(column.name, TensorProto.STRING),
         domain="ai.onnx.ml",
         keys_strings=list(places),
         values_int64s=list(places.values()),
-        default_int64=unseen,
+        default_int64=len(column.levels) + 1,
     )
-    return graph.node("Gather", np.vstack([own, np.zeros(own.shape[1])]), index)
+    return graph.node("Gather", level_effects(column, own), index)
+
+
+def _places(column: EncodedColumn, case_sensitive: bool) -> dict[str, int]:
+    """Each spelling's level, from 1. They are listed, since ONNX needs a locale to change letter case."""
+    keys = keys_of(column.levels, case_sensitive).to_pylist()
+    spellings = [*column.levels.to_pylist(), *keys, *(f"{key}.0" for key in keys if key.lstrip("-").isdigit())]
+    if not case_sensitive:
+        spellings += [change(key) for change in (str.upper, str.title, str.capitalize) for key in keys]
+    # A change of case can give another level, as ß becomes SS, so the model itself says what each spelling is.
+    found = pc.index_in(keys_of(pa.array(spellings, pa.string()), case_sensitive), pa.array(keys, pa.string()))
+    return {each: place + 1 for each, place in zip(spellings, found.to_pylist(), strict=True) if place is not None}

@@ -1,155 +1,139 @@
-"""The model as one SQL expression that gives the `probability` of `predict`."""
+"""The model as one SQL expression that gives the `probability` of `predict`.
 
-import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+The columns of each kind are gathered in an array, and one lambda reads them all. A reader for each column would make
+the engine compile thousands, which exhausts Spark's heap. The coefficients are arrays of constants.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
+from lr_spark.exports.dialects import Dialect, number
+from lr_spark.exports.effects import level_effects, missing_effect
+from lr_spark.exports.sql_dates import read_dates
+from lr_spark.exports.sql_levels import bucket_places, category_places
+from lr_spark.exports.sql_numbers import read_numbers
 from lr_spark.features.columns import Kind
 from lr_spark.features.encoding import EncodedColumn
-from lr_spark.features.levels import MISSING_TEXT, keys_of
-from lr_spark.features.shapes import MISSING_TOKENS
 from lr_spark.model.fitted import FittedModel
 
-MOST_TERMS = 20_000  # engines parse longer expressions slowly or not at all
+# Spark runs the largest expression that these allow in its default heap of 1 GB.
+MOST_TERMS = 20_000
+MOST_COLUMNS = 5_000
+
+SCALAR_READERS = {Kind.NUMBER: read_numbers, Kind.BOOLEAN: read_numbers, Kind.DATE: read_dates}
+LEVEL_READERS = {Kind.CATEGORY: category_places, Kind.HASHED: bucket_places}
+
+Columns = list[tuple[EncodedColumn, Array]]  # each with its coefficients, features × classes
 
 
 @dataclass(frozen=True)
-class Dialect:
-    """Templates take the operands by position."""
+class Group:
+    """Columns that are read alike."""
 
-    name: Callable[[str], str]
-    text: Callable[[str], str]
-    first_group: str
-    seconds: str
-    entry: str
-    array: str
-    mapped: str
-    checksum: str | None
-
-
-def _spark_name(name: str) -> str:
-    if "${" in name:
-        raise InputError(f"Spark SQL would substitute a variable in the column name {name!r}. Rename it and retrain.")
-    return "`" + name.replace("`", "``") + "`"
-
-
-DIALECTS = {
-    "spark": Dialect(
-        _spark_name,
-        lambda text: "'" + re.sub(r"['\\$\x00-\x1f]", lambda found: f"\\u{ord(found[0]):04x}", text) + "'",
-        "$1",
-        "unix_micros(CASE WHEN typeof({0}) = 'timestamp' THEN CAST({0} AS TIMESTAMP)"
-        " ELSE from_utc_timestamp(CAST({0} AS TIMESTAMP), current_timezone()) END) / 1e6",
-        "{0}[{1}]",
-        "array({0})",
-        "transform({0}, m_ -> {1})",
-        "CAST(crc32({0}) % {1} AS STRING)",
-    ),
-    "duckdb": Dialect(
-        lambda name: '"' + name.replace('"', '""') + '"',
-        lambda text: "'" + text.replace("'", "''") + "'",
-        "\\1",
-        "CASE WHEN typeof({0}) = 'TIMESTAMP WITH TIME ZONE' THEN epoch(CAST({0} AS TIMESTAMPTZ))"
-        " ELSE epoch(CAST({0} AS TIMESTAMP)) END",
-        "{0}[{1} + 1]",
-        "[{0}]",
-        "list_transform({0}, lambda m_: {1})",
-        None,
-    ),
-}
+    values: str  # an array, computed once a row
+    term: Callable[[int], str]  # for a class: what `value_`, at the index `i_`, adds to the margin
 
 
 def sql_expression(model: FittedModel, dialect: Dialect) -> str:
-    levels = sum(len(column.levels) for column in model.encoding.columns if column.pools)
-    classes = len(model.coefficients)
-    if (terms := (np.count_nonzero(model.coefficients) + levels * classes)) > MOST_TERMS:
-        raise InputError(f"SQL takes {MOST_TERMS:,} terms; this model has {terms:,}. Use ONNX, or train with L1.")
-    margins = [_margin(model, row, dialect) for row in model.coefficients]
-    if model.binary:
-        return _sigmoid(margins[0])
-    # A lambda over a list of one item gives the margins a name, so that each is written once.
-    entries = [dialect.entry.format("m_", k) for k in range(classes)]
-    top = f"greatest({', '.join(entries)})"
-    scores = [_sigmoid(entry) if model.one_vs_rest else f"exp({entry} - {top})" for entry in entries]
-    shares = dialect.array.format(", ".join(f"{score} / {_sum(scores)}" for score in scores))
-    listed = dialect.array.format(dialect.array.format(",\n".join(margins)))
-    return dialect.entry.format(dialect.mapped.format(listed, shares), 0)
+    columns = [(column, model.coefficients[:, model.encoding.span(column)].T) for column in model.encoding.columns]
+    columns = [(column, own) for column, own in columns if own.any()]
+    _check_size(columns, len(model.coefficients))
+    groups = {f"part{number}": group for number, group in enumerate(_groups(model, columns, dialect))}
+    margins = [_margin(dialect, groups, k, intercept) for k, intercept in enumerate(model.coefficients[:, -1])]
+    probability = _sigmoid(margins[0]) if model.binary else _shares(dialect, margins, model.one_vs_rest)
+    if not groups:
+        return probability
+    row = dialect.struct(",\n  ", **{name: group.values for name, group in groups.items()})
+    return dialect.let("row_", row, "\n" + probability)
+
+
+def _check_size(columns: Columns, classes: int) -> None:
+    remedy = "Use ONNX, or train with L1."
+    if len(columns) > MOST_COLUMNS:
+        raise InputError(f"SQL takes {MOST_COLUMNS:,} columns; this model uses {len(columns):,}. {remedy}")
+    # A coefficient that several pooled levels share is written for each of them.
+    written = (level_effects(column, own) if column.kind.has_levels else own for column, own in columns)
+    if (terms := classes * (1 + sum(np.count_nonzero(each.any(axis=1)) for each in written))) > MOST_TERMS:
+        raise InputError(f"SQL takes {MOST_TERMS:,} terms; this model has {terms:,}. {remedy}")
+
+
+def _groups(model: FittedModel, columns: Columns, dialect: Dialect) -> list[Group]:
+    groups = []
+    for build, kinds in ((_scalars, SCALAR_READERS), (_levels, LEVEL_READERS)):
+        for kind in kinds:
+            if alike := [(column, own) for column, own in columns if column.kind is kind]:
+                groups.append(build(dialect, model, alike))
+    if vectors := [(column, own) for column, own in columns if column.kind.is_vector]:
+        groups.append(_vectors(dialect, vectors))
+    if "offset" in model.roles:
+        groups.append(_offset(dialect, model))
+    return groups
+
+
+def _scalars(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
+    names = [column.name for column, _ in columns]
+    slopes = np.array([own[0] for _, own in columns])
+    missing = np.array([missing_effect(column, own) for column, own in columns])
+    return Group(
+        SCALAR_READERS[columns[0][0].kind](dialect, names, model.spelling),
+        lambda k: f"coalesce(value_ * {dialect.numbers(slopes[:, k])}[i_],\n    {dialect.numbers(missing[:, k])}[i_])",
+    )
+
+
+def _levels(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
+    """Levels that add nothing are not listed: they count as unseen."""
+    listed, tables = {}, []
+    for column, own in columns:
+        effects = level_effects(column, own)
+        used = np.flatnonzero(effects[1:-1].any(axis=1))
+        listed[column.name] = column.levels.take(used).to_pylist()
+        tables.append(effects[[-1, 0, *(used + 1)]])  # unseen, missing, levels
+
+    def term(k: int) -> str:
+        own = dialect.array((dialect.numbers(table[:, k]) for table in tables), ",\n    ") + "[i_]"
+        return dialect.entry.format(own, "coalesce(value_ + 1, 0)")
+
+    return Group(LEVEL_READERS[columns[0][0].kind](dialect, model, listed), term)
+
+
+def _vectors(dialect: Dialect, columns: Columns) -> Group:
+    """Its values are the entries that have a coefficient."""
+    vectors = dialect.array(dialect.doubles.format(dialect.name(column.name)) for column, _ in columns)
+    used = [np.flatnonzero(own.any(axis=1)) for _, own in columns]
+    indices = dialect.array((dialect.array(map(str, each)) for each in used), ",\n    ")
+    refusal = dialect.refusal("a vector lacks the entry", "CAST(index_ AS STRING)")
+    entries = dialect.each(
+        f"{indices}[i_]", "index_", f"coalesce({dialect.entry.format('vector_', 'index_')}, {refusal})"
+    )
+    slopes = np.vstack([own[each] for (_, own), each in zip(columns, used, strict=True)])
+    values = f"flatten({dialect.each_indexed(vectors, 'vector_', entries)})"
+    return Group(values, lambda k: f"value_ * {dialect.numbers(slopes[:, k])}[i_]")
+
+
+def _offset(dialect: Dialect, model: FittedModel) -> Group:
+    name = model.roles["offset"]
+    refusal = dialect.refusal("the offset is missing", dialect.text(name))
+    return Group(read_numbers(dialect, [name], model.spelling), lambda _: f"coalesce(value_, {refusal})")
+
+
+def _margin(dialect: Dialect, groups: dict[str, Group], k: int, intercept: float) -> str:
+    terms = (dialect.each_indexed(f"(row_).{name}", "value_", group.term(k)) for name, group in groups.items())
+    return "(" + "\n  + ".join([number(intercept), *map(dialect.total.format, terms)]) + ")"
 
 
 def _sigmoid(margin: str) -> str:
     return f"1e0 / (1e0 + exp(-{margin}))"
 
 
-def _number(value: float) -> str:
-    """An exponent makes it a double; 0.5 would be a decimal."""
-    return repr(float(value)) + ("" if "e" in repr(float(value)) else "e0")
-
-
-def _sum(terms: list[str]) -> str:
-    """Balanced, because parsers limit the depth of an expression."""
-    if len(terms) <= 16:
-        return "(" + "\n + ".join(terms) + ")"
-    return f"({_sum(terms[: len(terms) // 2])}\n + {_sum(terms[len(terms) // 2 :])})"
-
-
-def _margin(model: FittedModel, row: Array, dialect: Dialect) -> str:
-    terms = [_number(row[-1])]
-    if "offset" in model.roles:
-        terms.append(f"CAST({dialect.name(model.roles['offset'])} AS DOUBLE)")
-    for column in model.encoding.columns:
-        own = row[model.encoding.span(column)]
-        if column.kind.is_vector:
-            name = dialect.name(column.name)
-            terms += [f"{_number(own[i])} * {dialect.entry.format(name, i)}" for i in np.flatnonzero(own)]
-        elif own.any():
-            terms.append((_scalar if column.kind.is_scalar else _category)(model, column, own, dialect))
-    return _sum(terms)
-
-
-def _trimmed(column: EncodedColumn, dialect: Dialect) -> str:
-    return f"trim(CAST({dialect.name(column.name)} AS STRING))"
-
-
-def _among(value: str, tokens: Iterable[str], dialect: Dialect) -> str:
-    return f"coalesce({value}, '') IN ({', '.join(map(dialect.text, tokens))})"
-
-
-def _scalar(model: FittedModel, column: EncodedColumn, own: Array, dialect: Dialect) -> str:
-    name, tokens = dialect.name(column.name), [token.lower() for token in model.spelling.get("null_value", ())]
-    for token in list(tokens):
-        with suppress(ValueError):
-            tokens.append(repr(float(token)))
-    value = {
-        Kind.NUMBER: f"CAST({name} AS DOUBLE)",
-        Kind.BOOLEAN: f"CAST(CAST({name} AS BOOLEAN) AS INT)",
-        Kind.DATE: f"({dialect.seconds.format(name)}) / 86400e0",
-    }[column.kind]
-    missing = _among(f"lower({_trimmed(column, dialect)})", [*MISSING_TOKENS, *tokens], dialect)
-    filled = _number(own[0] * column.mean + (own[1] if column.has_missing else 0))
-    return f"CASE WHEN {missing} THEN {filled} ELSE {_number(own[0])} * {value} END"
-
-
-def _category(model: FittedModel, column: EncodedColumn, own: Array, dialect: Dialect) -> str:
-    encoding, text = model.encoding, _trimmed(column, dialect)
-    key = f"regexp_replace({text}, {dialect.text('^(-?[0-9]+)[.]0+$')}, {dialect.text(dialect.first_group)})"
-    key = key if encoding.case_sensitive else f"lower({key})"
-    if column.kind is Kind.HASHED:
-        if dialect.checksum is None:
-            raise InputError(f"Column {column.name!r} is hashed with CRC-32, which DuckDB lacks. Use --dialect spark.")
-        key = dialect.checksum.format(key, 2**encoding.hash_bits)
-    keys = keys_of(column.levels, encoding.case_sensitive).to_pylist()
-    # SQL cannot normalise Unicode, so a level is listed both as its key and as training spelled it.
-    spelled = (column.levels if encoding.case_sensitive else pc.utf8_lower(column.levels)).to_pylist()
-    pairs = {level: own[min(place, column.size)] for names in (spelled, keys) for place, level in enumerate(names)}
-    cases = "".join(
-        f"\n    WHEN {dialect.text(level)} THEN {_number(value)}" for level, value in pairs.items() if value
-    )
-    missing = _among(text, [*MISSING_TEXT, *model.spelling.get("null_value", ())], dialect)
-    present = f"CASE {key}{cases} ELSE 0e0 END" if cases else "0e0"
-    return f"CASE WHEN {missing} THEN {_number(own[-1] if column.has_missing else 0)} ELSE {present} END"
+def _shares(dialect: Dialect, margins: list[str], one_vs_rest: bool) -> str:
+    """The softmax of the margins, or of their log-sigmoids."""
+    logs = dialect.array(margins, ",\n")
+    if one_vs_rest:
+        logs = dialect.each(logs, "margin_", "least(margin_, 0e0) - ln(1e0 + exp(-abs(margin_)))")
+    scores = dialect.let("top_", dialect.largest.format("logs_"), dialect.each("logs_", "log_", "exp(log_ - top_)"))
+    shares = dialect.let("all_", dialect.total.format("scores_"), dialect.each("scores_", "score_", "score_ / all_"))
+    return dialect.let("scores_", dialect.let("logs_", logs, scores), shares)

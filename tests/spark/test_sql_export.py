@@ -1,14 +1,52 @@
+"""SQL on Spark gives the probabilities of `predict`, or refuses."""
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from awkward import CASES, NAME, awkward, drifted
+from hard_tables import hard_case, probabilities
 
 import lr_spark
+from lr_spark.exports.export import exported
+
+
+@pytest.fixture
+def on_spark(spark, tmp_path):
+    def run(model, table, **settings):
+        session = spark.newSession()
+        for name, value in settings.items():
+            session.conf.set(f"spark.sql.{name}", value)
+        pq.write_table(table, path := tmp_path / "rows.parquet")
+        session.read.parquet(str(path)).createOrReplaceTempView("cells")
+        expression = exported(model.fit.model, "sql", "spark").decode()
+        return [row[0] for row in session.sql(f"SELECT {expression} FROM cells").collect()]
+
+    return run
 
 
 @pytest.mark.parametrize(("classes", "options"), [*CASES, (2, {"hash": ["plan", NAME], "hash_bits": 3})])
-def test_sql_on_spark_gives_the_probabilities_of_predict(spark, cli, classes, options):
-    model, frame = lr_spark.train(awkward(classes=classes), **options), drifted(awkward(classes=classes))
-    model.save(cli.model)
-    spark.read.parquet(str(cli.file(frame))).createOrReplaceTempView("people")
-    found = spark.sql(f"SELECT {cli('export', cli.model).out} FROM people").collect()
-    np.testing.assert_allclose([row[0] for row in found], model.predict(frame).probability.tolist(), atol=1e-9)
+def test_names_and_levels_stay_text(on_spark, classes, options):
+    model, table = lr_spark.train(awkward(classes=classes), **options), pa.table(drifted(awkward(classes=classes)))
+    np.testing.assert_allclose(on_spark(model, table), probabilities(model, table), atol=1e-9)
+
+
+@pytest.mark.parametrize(("seed", "hashed"), [*((seed, False) for seed in range(5)), (5, True), (7, True)])
+def test_however_cells_are_spelled_and_typed(on_spark, seed, hashed):
+    table, model = hard_case(seed, hashed)
+    found = on_spark(model, table, **{"ansi.enabled": seed % 3 > 0, "session.timeZone": "America/New_York"})
+    np.testing.assert_allclose(found, probabilities(model, table), atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("cells", [["\u1112\u1161\u11ab", "x"], [1e-5, 2.0], pa.array([1, 2], pa.timestamp("us"))])
+def test_a_cell_that_sql_cannot_hash_fails_the_query(on_spark, cells):
+    table = pa.table({"x": pa.array(cells).take([0, 0, 0, 1, 1, 1]), "label": [0, 0, 1, 0, 1, 1]})
+    with pytest.raises(Exception, match="lr_spark: SQL cannot hash this"):
+        on_spark(lr_spark.train(table, hash="x"), table)
+
+
+def test_thousands_of_columns_fit_in_the_default_heap(on_spark):
+    rng = np.random.default_rng(0)
+    table = pa.table({f"x{j}": rng.normal(size=8) for j in range(2600)} | {"label": [0, 1] * 4})
+    model = lr_spark.train(table, reg_param=10)
+    np.testing.assert_allclose(on_spark(model, table), probabilities(model, table), atol=1e-9)

@@ -1,0 +1,19 @@
+"""SQL for what the cells of several kinds share: padding, and the words for a missing value."""
+
+from typing import Any
+
+from lr_spark.exports.characters import whitespace
+from lr_spark.exports.dialects import Dialect, one_of
+from lr_spark.features.shapes import MISSING_TOKENS
+
+
+def is_missing(dialect: Dialect, text: str, spelling: dict[str, Any]) -> str:
+    """Of trimmed text among numbers, booleans or dates."""
+    tokens = (dialect.text(token.strip()) for token in (*MISSING_TOKENS, *spelling.get("null_value", ())))
+    return f"lower({text}) IN ({', '.join(f'lower({token})' for token in tokens)})"
+
+
+def trimmed(dialect: Dialect, text: str) -> str:
+    """NULL becomes empty."""
+    space = one_of(whitespace())
+    return dialect.replaced(f"coalesce({text}, '')", rf"^{space}+|{space}+\z")

@@ -1,0 +1,126 @@
+"""Seeded tables whose cells are spelled and typed in the ways that exports find hard."""
+
+import unicodedata
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+
+import lr_spark
+
+ROWS = 120
+WORDS = ["İstanbul", "istanbul x", "ΟΔΟΣ", "οδος", "Straße", "STRASSE", "Việt", "한국", "ガス", "fine", "ǅ", "Привет"]
+WORDS += ["it's", "back\\", "${env:HOME}", "a b", "x\ny", "7", "-0", "007", "1.50", "𐐀a", "NA", "น้ำปู่", "%s {0}"]
+PADDING = ["", "", "", " ", "\t", "\r", "\r\n", "\u00a0", "\u3000", "\x1f", "\u2028"]
+MISSING = [None, "", " ", "NaN", "-999"]
+# Around the changes of clocks in America/New_York.
+MOMENTS = [datetime(2021, 11, 7, 5, 30), datetime(2021, 11, 7, 6, 30), datetime(2021, 3, 14, 2, 30, 1, 250000)]
+MOMENTS += [datetime(1969, 12, 31, 23, 59, 59, 999000), datetime(2000, 2, 29)]
+DATE_FORMATS = ["%d/%m/%Y", "%Y-%d-%m", "%m/%d/%y %I:%M %p", "%a, %e %B %Y %T %z", "%d%b%Y", "%Y%m%d", "%b '%y"]
+
+
+def full_width(text):
+    return "".join(chr(ord(c) + 0xFEE0) if c.isascii() and c.isalnum() else c for c in text)
+
+
+RESPELLINGS = [str, str, str.upper, str.lower, str.swapcase, full_width, lambda text: text.replace("fi", "ﬁ")]
+RESPELLINGS += [lambda text: text.replace(" ", "\u00a0"), lambda text: text + ".00" if text.isdigit() else text]
+RESPELLINGS += [lambda text: text.replace("ガス", "ｶﾞｽ")]
+TAKEN_APART = [lambda text: unicodedata.normalize("NFD", text), lambda text: text.replace("ệ", "ê\u0323")]
+
+
+class Cells:
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def pick(self, choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def typed(self, choices, data_type=None):
+        return pa.array([self.pick([*choices, None]) for _ in range(ROWS)], data_type)
+
+    def text(self, make, missing=MISSING):
+        cells = [self.pick(PADDING) + make() + self.pick(PADDING) for _ in range(ROWS)]
+        return pa.array([self.pick(missing) if self.rng.random() < 0.15 else cell for cell in cells])
+
+    def words(self, respellings, words=WORDS):
+        return self.text(lambda: self.pick(respellings)(self.pick(words)))
+
+    def number(self, decimal):
+        text = format(self.rng.normal() * 3000, self.pick([".2f", ",.2f", "+.1f", ".4e", ",.1f", "_.1f"]))
+        text = text.replace("_", self.pick(" '’\u202f")).replace("-", self.pick("-−"), text.startswith("-"))
+        return text.translate(str.maketrans(".,", ",.")) if decimal == "," else text
+
+    def moment(self):
+        zone = timezone(timedelta(minutes=self.pick([0, 60, -210, 345, -720])))
+        return (self.pick(MOMENTS[:3]) + timedelta(hours=self.pick(range(-40, 40)))).replace(tzinfo=zone)
+
+    def iso(self):
+        clock = self.pick(["T%H:%M", " %H:%M:%S", "t%H:%M:%S.%f", " %H:%M:%S.%f123"])
+        zone = self.pick(["", "Z", "z", " UTC", "%z", " %z", "+05:30", "-08"])
+        return self.moment().strftime("%Y-%m-%d" + self.pick(["", clock + zone, clock + zone]))
+
+    def dated(self, date_format):
+        moment = self.moment() + timedelta(days=self.pick(range(-15000, 15000)))
+        return self.pick([str, str.upper])(moment.strftime(date_format))
+
+
+def typed_levels(cells):
+    return {
+        "code": cells.typed([12345678.0, 1e22, 2.0**62, 0.0, -0.0, 1.5, 1e-5, 1234567.25, -999.0, np.nan, np.inf]),
+        "single": cells.typed([0.1, 3.0, 12345678848.0, -999.0], pa.float32()),
+        "long": cells.typed([2**62, 2**62 + 1, -999, 0]),
+        "money": cells.typed(decimals("1.50 2 -999 0.25 0"), pa.decimal128(9, 2)),
+        "share": cells.typed(decimals("0 0.5 -0.5 1e-9"), pa.decimal128(10, 10)),
+        "huge": cells.typed([Decimal(10**30), Decimal(10**30 + 1)], pa.decimal128(38, 0)),
+        "flag": cells.typed([True, False]),
+        "day": cells.typed([date(2020, 1, 1), date(1950, 6, 30)]),
+        "wall": cells.typed(MOMENTS, pa.timestamp(cells.pick(["ms", "us"]))),
+        "instant": cells.typed(
+            [m.replace(tzinfo=UTC) for m in MOMENTS], pa.timestamp("us", cells.pick(["UTC", "CET"]))
+        ),
+    }
+
+
+def decimals(text):
+    return [Decimal(each) for each in text.split()]
+
+
+def hard_case(seed, hashed=False):
+    """A table, and a model trained on it."""
+    cells = Cells(seed)
+    decimal, date_format = ".,"[seed % 2], DATE_FORMATS[seed % len(DATE_FORMATS)]
+    gaps = [*MISSING, "n/a", "NULL", "?"]
+    scalars = {
+        "amount": cells.text(lambda: cells.number(decimal), gaps),
+        "truth": cells.text(lambda: cells.pick(["true", "FALSE", "True"]), gaps),
+        "iso": cells.text(cells.iso, gaps),
+        "dated": cells.text(lambda: cells.dated(date_format), gaps),
+        "v": pa.array(list(cells.rng.normal(size=(ROWS, 3)).astype(np.float32))),
+        "bits": pa.array(list(cells.rng.random((ROWS, 2)) < 0.5)),
+        "cell_": cells.typed([1.7e9, 1.7e9 + 128, 1.7e9 + 256, -999, np.nan], pa.float32()),
+        **{f"{name} value": column for name, column in typed_levels(cells).items() if name not in ("code", "huge")},
+        "o": pa.array([f"{value:.2f}".replace(".", decimal) for value in cells.rng.normal(size=ROWS)]),
+    }
+    if date_format == "%Y-%d-%m":
+        del scalars["iso"]  # it would be read in that format, wherever it can be
+    levels = typed_levels(cells) | {"text_": cells.words(RESPELLINGS + TAKEN_APART)}
+    levels["coded"] = cells.words(RESPELLINGS).dictionary_encode()
+    options = {"categorical": list(levels), "min_count": cells.pick([1, 4])}
+    if hashed:
+        levels = {name: levels[name] for name in ("long", "money", "huge", "flag", "day", "coded")}
+        levels["code"] = cells.typed([12345678.0, 2.0**62, 0.0, -0.0, 1.5, -999.0, np.nan, np.inf])
+        levels["single"] = cells.typed([0.1, 3.0, 12345678848.0], pa.float32())
+        levels["text_"] = cells.words(TAKEN_APART[:1], [word for word in WORDS if word != "한국"])
+        options = {"hash": list(levels), "hash_bits": cells.pick([3, 18])}
+    classes = 3 if seed % 3 == 2 else 2
+    options |= {"offset": "o"} if classes == 2 else {"multiclass": cells.pick(["ovr", "multinomial"])}
+    options |= {"decimal": decimal, "date_format": date_format, "null_value": ["-999"], "case_sensitive": seed % 4 == 3}
+    table = pa.table({**scalars, **levels, "label": cells.rng.integers(classes, size=ROWS)})
+    features = [name for name in table.column_names if name not in ("label", "o")]
+    return table, lr_spark.train(table, features=features, reg_param=0.02, l1_ratio=cells.pick([0, 0.3]), **options)
+
+
+def probabilities(model, table):
+    return np.array(model.predict(table)["probability"].to_pylist())

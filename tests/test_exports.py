@@ -1,0 +1,82 @@
+"""SQL on DuckDB, and ONNX, give the probabilities of `predict` or refuse."""
+
+from datetime import date
+
+import duckdb
+import numpy as np
+import onnxruntime
+import pyarrow as pa
+import pytest
+from hard_tables import hard_case, probabilities
+from support import people
+
+import lr_spark
+from lr_spark.errors import InputError
+from lr_spark.exports.export import exported
+from lr_spark.exports.sql import MOST_COLUMNS, MOST_TERMS
+
+onnxruntime.disable_telemetry_events()
+
+
+def on_duckdb(model, rows, zone="America/New_York"):
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+    connection.execute(f"SET TimeZone = '{zone}'")
+    connection.register("cells", rows)
+    expression = exported(model.fit.model, "sql", "duckdb").decode()
+    return [row[0] for row in connection.execute(f"SELECT {expression} FROM cells").fetchall()]
+
+
+def on_onnx(model, feeds):
+    return onnxruntime.InferenceSession(exported(model.fit.model, "onnx", "")).run(None, feeds)[0]
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_sql_gives_the_probabilities_of_predict_however_cells_are_spelled_and_typed(seed):
+    table, model = hard_case(seed)
+    np.testing.assert_allclose(on_duckdb(model, table), probabilities(model, table), atol=1e-7, rtol=0)
+
+
+def test_typed_dates_keep_their_day_whatever_the_null_values_and_the_format():
+    days = [date(1970, 1, 1), date(2020, 2, 3), date(2021, 12, 1), None]
+    table = pa.table({"day": days * 10, "label": list("abbbb" * 7 + "aaaaa")})
+    model = lr_spark.train(table, null_value=["1970-01-01", "0"], date_format="%Y-%d-%m")
+    np.testing.assert_allclose(on_duckdb(model, table), probabilities(model, table), atol=1e-9)
+    feeds = {"day": table["day"].cast(pa.int32()).to_numpy().astype(float)}
+    np.testing.assert_allclose(on_onnx(model, feeds), probabilities(model, table), atol=1e-9)
+
+
+def test_a_model_with_no_coefficient_left_is_a_constant():
+    table = pa.table(people())
+    model = lr_spark.train(table, reg_param=10, l1_ratio=1)
+    np.testing.assert_allclose(on_duckdb(model, table), probabilities(model, table))
+
+
+@pytest.mark.parametrize(("name", "cell"), [("age", "forty"), ("age", "1,5"), ("joined", "soon")])
+def test_a_cell_that_predict_refuses_fails_the_query(name, cell):
+    model, table = lr_spark.train(people()), pa.table(people(3).assign(**{name: cell}))
+    with pytest.raises(duckdb.Error, match=f"cannot be read as a .*: {cell}"):
+        on_duckdb(model, table)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "says"),
+    [
+        (["\u01f0", "J\u030c"], {}, "levels .* of 'x' apart"),
+        (pa.array([1, 2], pa.timestamp("ns")), {"categorical": "x"}, "'x' has levels .* differ too little"),
+        (["2020 001", "2020 200"], {"date_format": "%Y %j", "features": "x"}, "%j"),
+    ],
+)
+def test_sql_refuses_by_name_what_it_cannot_match(cells, options, says):
+    table = pa.table({"x": pa.array(cells).take([0, 0, 0, 1, 1, 1]), "label": [0, 0, 1, 0, 1, 1]})
+    model = lr_spark.train(table, **options)
+    with pytest.raises(InputError, match=says):
+        exported(model.fit.model, "sql", "spark")
+
+
+def test_sql_refuses_a_model_past_its_limits():
+    rng, labels = np.random.default_rng(0), {"label": [0, 1, 0, 1]}
+    columns = {f"x{j}": rng.normal(size=4) for j in range(MOST_COLUMNS + 1)}
+    for cells, says in (columns, "columns"), ({"v": list(rng.normal(size=(4, MOST_TERMS)))}, "terms"):
+        model = lr_spark.train(pa.table(cells | labels), reg_param=10)
+        with pytest.raises(InputError, match=f"SQL takes .* {says}"):
+            exported(model.fit.model, "sql", "spark")
