@@ -1,17 +1,17 @@
 """The model as one SQL expression that gives the `probability` of `predict`.
 
-The columns of each kind are gathered in an array, and one lambda reads them all. A reader for each column would make
-the engine compile thousands, which exhausts Spark's heap. The coefficients are arrays of constants.
+The columns of each kind are gathered in an array, and one lambda reads them all. Another serves all classes, with the
+coefficients as arrays of constants. Code for each column or class would exhaust Spark's heap.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
-from lr_spark.exports.dialects import Dialect, number
+from lr_spark.exports.dialects import Dialect
 from lr_spark.exports.effects import level_effects, missing_effect
 from lr_spark.exports.sql_dates import read_dates
 from lr_spark.exports.sql_levels import bucket_places, category_places
@@ -35,7 +35,7 @@ class Group:
     """Columns that are read alike."""
 
     values: str  # an array, computed once a row
-    term: Callable[[int], str]  # for a class: what `value_`, at the index `i_`, adds to the margin
+    term: str  # what `value_`, at the index `i_`, adds to the margin of `class_`
 
 
 def sql_expression(model: FittedModel, dialect: Dialect) -> str:
@@ -43,8 +43,8 @@ def sql_expression(model: FittedModel, dialect: Dialect) -> str:
     columns = [(column, own) for column, own in columns if own.any()]
     _check_size(columns, len(model.coefficients))
     groups = {f"part{number}": group for number, group in enumerate(_groups(model, columns, dialect))}
-    margins = [_margin(dialect, groups, k, intercept) for k, intercept in enumerate(model.coefficients[:, -1])]
-    probability = _sigmoid(margins[0]) if model.binary else _shares(dialect, margins, model.one_vs_rest)
+    margins = _margins(dialect, groups, model.coefficients[:, -1])
+    probability = _sigmoid(dialect, margins) if model.binary else _shares(dialect, margins, model.one_vs_rest)
     if not groups:
         return probability
     row = dialect.struct(",\n  ", **{name: group.values for name, group in groups.items()})
@@ -80,7 +80,7 @@ def _scalars(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
     missing = np.array([missing_effect(column, own) for column, own in columns])
     return Group(
         SCALAR_READERS[columns[0][0].kind](dialect, names, model.spelling),
-        lambda k: f"coalesce(value_ * {dialect.numbers(slopes[:, k])}[i_],\n    {dialect.numbers(missing[:, k])}[i_])",
+        f"coalesce(value_ * {_constant(dialect, slopes)}, {_constant(dialect, missing)})",
     )
 
 
@@ -92,11 +92,8 @@ def _levels(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
         used = np.flatnonzero(effects[1:-1].any(axis=1))
         listed[column.name] = column.levels.take(used).to_pylist()
         tables.append(effects[[-1, 0, *(used + 1)]])  # unseen, missing, levels
-
-    def term(k: int) -> str:
-        own = dialect.array((dialect.numbers(table[:, k]) for table in tables), ",\n    ") + "[i_]"
-        return dialect.entry.format(own, "coalesce(value_ + 1, 0)")
-
+    by_class = (dialect.array(dialect.numbers(table[:, k]) for table in tables) for k in range(len(model.coefficients)))
+    term = dialect.entry.format(_own(dialect, by_class), "coalesce(value_ + 1, 0)")
     return Group(LEVEL_READERS[columns[0][0].kind](dialect, model, listed), term)
 
 
@@ -111,27 +108,40 @@ def _vectors(dialect: Dialect, columns: Columns) -> Group:
     )
     slopes = np.vstack([own[each] for (_, own), each in zip(columns, used, strict=True)])
     values = f"flatten({dialect.each_indexed(vectors, 'vector_', entries)})"
-    return Group(values, lambda k: f"value_ * {dialect.numbers(slopes[:, k])}[i_]")
+    return Group(values, f"value_ * {_constant(dialect, slopes)}")
 
 
 def _offset(dialect: Dialect, model: FittedModel) -> Group:
     name = model.roles["offset"]
     refusal = dialect.refusal("the offset is missing", dialect.text(name))
-    return Group(read_numbers(dialect, [name], model.spelling), lambda _: f"coalesce(value_, {refusal})")
+    return Group(read_numbers(dialect, [name], model.spelling), f"coalesce(value_, {refusal})")
 
 
-def _margin(dialect: Dialect, groups: dict[str, Group], k: int, intercept: float) -> str:
-    terms = (dialect.each_indexed(f"(row_).{name}", "value_", group.term(k)) for name, group in groups.items())
-    return "(" + "\n  + ".join([number(intercept), *map(dialect.total.format, terms)]) + ")"
+def _constant(dialect: Dialect, values: Array) -> str:
+    """From columns × classes."""
+    return _own(dialect, map(dialect.numbers, values.T))
 
 
-def _sigmoid(margin: str) -> str:
-    return f"1e0 / (1e0 + exp(-{margin}))"
+def _own(dialect: Dialect, by_class: Iterable[str]) -> str:
+    """From an array for each class, the item of `class_` and of the column `i_`."""
+    return dialect.entry.format(dialect.array(by_class, ",\n    "), "class_") + "[i_]"
 
 
-def _shares(dialect: Dialect, margins: list[str], one_vs_rest: bool) -> str:
+def _margins(dialect: Dialect, groups: dict[str, Group], intercepts: Array) -> str:
+    """An array, with one for each class."""
+    terms = (dialect.each_indexed(f"(row_).{name}", "value_", group.term) for name, group in groups.items())
+    intercept = dialect.entry.format(dialect.numbers(intercepts), "class_")
+    classes = dialect.array(map(str, range(len(intercepts))))
+    return dialect.each(classes, "class_", "\n  + ".join([intercept, *map(dialect.total.format, terms)]))
+
+
+def _sigmoid(dialect: Dialect, margins: str) -> str:
+    return f"1e0 / (1e0 + exp(-{dialect.entry.format(margins, 0)}))"
+
+
+def _shares(dialect: Dialect, margins: str, one_vs_rest: bool) -> str:
     """The softmax of the margins, or of their log-sigmoids."""
-    logs = dialect.array(margins, ",\n")
+    logs = margins
     if one_vs_rest:
         logs = dialect.each(logs, "margin_", "least(margin_, 0e0) - ln(1e0 + exp(-abs(margin_)))")
     scores = dialect.let("top_", dialect.largest.format("logs_"), dialect.each("logs_", "log_", "exp(log_ - top_)"))

@@ -50,3 +50,9 @@ def test_thousands_of_columns_fit_in_the_default_heap(on_spark):
     table = pa.table({f"x{j}": rng.normal(size=8) for j in range(2600)} | {"label": [0, 1] * 4})
     model = lr_spark.train(table, reg_param=10)
     np.testing.assert_allclose(on_spark(model, table), probabilities(model, table), atol=1e-9)
+
+
+def test_a_thousand_classes_fit_in_the_default_heap(on_spark):
+    table = pa.table({"x": np.random.default_rng(0).normal(size=1000), "label": range(1000)})
+    model = lr_spark.train(table, reg_param=1, multiclass="multinomial")
+    np.testing.assert_allclose(on_spark(model, table[:3]), probabilities(model, table[:3]), rtol=1e-9)
