@@ -8,12 +8,14 @@ import onnxruntime
 import pyarrow as pa
 import pytest
 from hard_tables import hard_case, probabilities
-from support import people
+from scipy import sparse
+from support import people, table_of
 
 import lr_spark
 from lr_spark.errors import InputError
 from lr_spark.exports.export import exported
 from lr_spark.exports.sql import MOST_COLUMNS, MOST_TERMS
+from lr_spark.features.vectors import LONG_VECTOR
 
 onnxruntime.disable_telemetry_events()
 
@@ -80,3 +82,13 @@ def test_sql_refuses_a_model_past_its_limits():
         model = lr_spark.train(pa.table(cells | labels), reg_param=10)
         with pytest.raises(InputError, match=f"SQL takes .* {says}"):
             exported(model.fit.model, "sql", "spark")
+
+
+def test_a_long_vector_that_is_mostly_unused_keeps_its_indices():
+    X = np.zeros((4, LONG_VECTOR + 1))
+    X[:, [5, 900, LONG_VECTOR]] = np.random.default_rng(0).normal(size=(4, 3))
+    table = table_of(sparse.csr_array(X), [0, 1, 1, 0])
+    model = lr_spark.train(table, reg_param=0.1)
+    assert model.fit.model.encoding.width == 3
+    np.testing.assert_allclose(on_duckdb(model, pa.table({"v": list(X)})), probabilities(model, table))
+    np.testing.assert_allclose(on_onnx(model, {"v": X}), probabilities(model, table))

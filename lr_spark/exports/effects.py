@@ -31,5 +31,5 @@ def missing_effect(column: EncodedColumn, own: Array) -> Array:
 def level_effects(column: EncodedColumn, own: Array) -> Array:
     """In each class: a row for a missing cell, one for each level, and one for an unseen one."""
     nothing = np.zeros(own.shape[1])
-    levels = own[np.minimum(np.arange(len(column.levels)), column.size)]
+    levels = own[column.level_places]
     return np.vstack([own[-1] if column.has_missing else nothing, levels, nothing])

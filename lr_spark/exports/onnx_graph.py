@@ -50,7 +50,7 @@ def onnx_model(model: FittedModel) -> onnx.ModelProto:
     for column in model.encoding.columns:
         own = model.coefficients[:, model.encoding.span(column)].T
         if column.kind.is_vector:
-            term = graph.node("MatMul", graph.input(column.name, TensorProto.DOUBLE, column.size), own)
+            term = _vector(graph, column, own)
         else:
             term = (_scalar if column.kind.is_scalar else _category)(graph, model, column, own)
         margins = graph.node("Add", margins, term)
@@ -75,6 +75,13 @@ def onnx_model(model: FittedModel) -> onnx.ModelProto:
     )
     onnx.checker.check_model(built)
     return built
+
+
+def _vector(graph: _Graph, column: EncodedColumn, own: Array) -> str:
+    values = graph.input(column.name, TensorProto.DOUBLE, column.size)
+    if column.entries is not None:
+        values = graph.node("Gather", values, column.entries.astype(np.int64), axis=1)
+    return graph.node("MatMul", values, own)
 
 
 def _scalar(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array) -> str:

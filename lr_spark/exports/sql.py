@@ -101,7 +101,9 @@ def _vectors(dialect: Dialect, columns: Columns) -> Group:
     """Its values are the entries that have a coefficient."""
     vectors = dialect.array(dialect.doubles.format(dialect.name(column.name)) for column, _ in columns)
     used = [np.flatnonzero(own.any(axis=1)) for _, own in columns]
-    indices = dialect.array((dialect.array(map(str, each)) for each in used), ",\n    ")
+    indices = dialect.array(
+        dialect.array(map(str, column.entry_indices(places))) for (column, _), places in zip(columns, used, strict=True)
+    )
     refusal = dialect.refusal("a vector lacks the entry", "CAST(index_ AS STRING)")
     entries = dialect.each(
         f"{indices}[i_]", "index_", f"coalesce({dialect.entry.format('vector_', 'index_')}, {refusal})"
