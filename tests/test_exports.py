@@ -1,13 +1,14 @@
 """SQL on DuckDB, and ONNX, give the probabilities of `predict` or refuse."""
 
 from datetime import date
+from itertools import islice, product
 
 import duckdb
 import numpy as np
 import onnxruntime
 import pyarrow as pa
 import pytest
-from hard_tables import hard_case, probabilities
+from hard_tables import RESPELLINGS, ROWS, TAKEN_APART, Cells, hard_case, probabilities
 from scipy import sparse
 from support import people, table_of
 
@@ -15,6 +16,7 @@ import lr_spark
 from lr_spark.errors import InputError
 from lr_spark.exports.export import exported
 from lr_spark.exports.sql import MOST_COLUMNS, MOST_TERMS
+from lr_spark.features.encoding import MAX_VARIANTS
 from lr_spark.features.vectors import LONG_VECTOR
 
 onnxruntime.disable_telemetry_events()
@@ -92,3 +94,28 @@ def test_a_long_vector_that_is_mostly_unused_keeps_its_indices():
     assert model.fit.model.encoding.width == 3
     np.testing.assert_allclose(on_duckdb(model, pa.table({"v": list(X)})), probabilities(model, table))
     np.testing.assert_allclose(on_onnx(model, {"v": X}), probabilities(model, table))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_onnx_gives_the_probabilities_of_predict_for_every_spelling_that_training_saw(tmp_path, seed):
+    cells = Cells(seed)
+    words = cells.words(RESPELLINGS + TAKEN_APART)
+    table = pa.table({"word": words, "code": cells.typed([12345678.0, 2.5, -999.0]), "o": cells.rng.normal(size=ROWS)})
+    table = table.append_column("label", [cells.rng.integers(2, size=ROWS)])
+    options = {"categorical": "code", "features": ["word", "code", "o"], "offset": "o", "null_value": ["-999"]}
+    lr_spark.train(table, case_sensitive=seed == 3, min_count=1 + seed, **options).save(tmp_path)
+    model = lr_spark.load(tmp_path)
+    feeds = {
+        "word": np.array([(word or "").strip() for word in words.to_pylist()], object),
+        "code": np.array(["" if code in (None, -999) else str(code) for code in table["code"].to_pylist()], object),
+        "o": table["o"].to_numpy(),
+    }
+    np.testing.assert_allclose(on_onnx(model, feeds), probabilities(model, table), atol=1e-12)
+
+
+def test_onnx_refuses_more_variants_than_a_model_keeps(tmp_path):
+    cases = product(*(letter + letter.upper() for letter in "abcdefghijklmno"))
+    words = ["".join(each) for each in islice(cases, MAX_VARIANTS + 2)]
+    lr_spark.train(pa.table({"word": words, "label": np.arange(len(words)) % 2}), categorical="word").save(tmp_path)
+    with pytest.raises(InputError, match="'word' are written in over"):
+        on_onnx(lr_spark.load(tmp_path), {})

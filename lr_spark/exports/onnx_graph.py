@@ -12,7 +12,7 @@ from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.exports.effects import level_effects, missing_effect, missing_texts, null_numbers
 from lr_spark.features.columns import Kind
-from lr_spark.features.encoding import EncodedColumn
+from lr_spark.features.encoding import MAX_VARIANTS, EncodedColumn
 from lr_spark.features.levels import keys_of
 from lr_spark.model.fitted import FittedModel
 
@@ -109,8 +109,14 @@ def _category(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Arr
 
 def _places(column: EncodedColumn, case_sensitive: bool) -> dict[str, int]:
     """Each spelling's level, from 1. They are listed, since ONNX needs a locale to change letter case."""
+    if column.variants is None:
+        raise InputError(
+            f"The levels of {column.name!r} are written in over {MAX_VARIANTS:,} other ways, too many for ONNX. "
+            "Write each level in one way and retrain."
+        )
     keys = keys_of(column.levels, case_sensitive).to_pylist()
-    spellings = [*column.levels.to_pylist(), *keys, *(f"{key}.0" for key in keys if key.lstrip("-").isdigit())]
+    with_fraction = (f"{key}.0" for key in keys if key.lstrip("-").isdigit())
+    spellings = [*column.levels.to_pylist(), *column.variants, *keys, *with_fraction]
     if not case_sensitive:
         spellings += [change(key) for change in (str.upper, str.title, str.capitalize) for key in keys]
     # A change of case can give another level, as ß becomes SS, so the model itself says what each spelling is.

@@ -20,6 +20,7 @@ from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL, keys_of
 from lr_spark.features.names import listed, shortened
 
 KEYS_AT_ONCE = 2**16
+MAX_VARIANTS = 20_000  # of one column; they lie in the model's footer
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class EncodedColumn(Column):
     has_missing: bool = False
     levels: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))  # its own, then the pooled ones
     entries: Array | None = None  # of a long, mostly unused vector: the sorted indices that alone are features
+    variants: tuple[str, ...] | None = ()  # of the levels in training, for ONNX to list; None if too many to keep
 
     @property
     def pools(self) -> bool:
@@ -147,7 +149,7 @@ class Encoding:
     def for_tasks(self) -> "Encoding":
         """A copy that binds chunks alike, without the text of the levels, which may take a hundred megabytes."""
         lookups = {column.name: self._lookup(column) for column in self.columns if column.kind.has_levels}
-        columns = tuple(replace(column, levels=pa.nulls(len(column.levels))) for column in self.columns)
+        columns = tuple(replace(column, levels=pa.nulls(len(column.levels)), variants=None) for column in self.columns)
         return replace(self, columns=columns, _lookups=lookups)
 
     def bind(self, read: tuple[Column, ...], anchor: Array | None, chunk: Chunk) -> Block:

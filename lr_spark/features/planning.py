@@ -10,7 +10,7 @@ from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.columns import MAX_COEFFICIENTS, Column, Kind
-from lr_spark.features.encoding import EncodedColumn, Encoding
+from lr_spark.features.encoding import MAX_VARIANTS, EncodedColumn, Encoding
 from lr_spark.features.kinds import Selection
 from lr_spark.features.labels import decide_classes, with_counts
 from lr_spark.features.profile import Profile
@@ -87,9 +87,11 @@ def _categorical(column: Column, selection: Selection, profile: Profile) -> tupl
     note = f"hashed into {size:,} of {2**options.hash_bits:,} buckets" if hashed else f"category of {size:,} levels"
     if size < len(ordered):
         note += f"; {len(ordered) - size:,} more pooled as (rare)"
-    if levels.merged_variants:
-        note += f"; {levels.merged_variants:,} variants merged (see --case-sensitive)"
-    return EncodedColumn(column.name, column.kind, size, 0.0, profile.missing[column.name] > 0, ordered), note
+    if len(levels.variants):
+        note += f"; {len(levels.variants):,} variants merged (see --case-sensitive)"
+    variants = tuple(levels.variants.to_pylist()) if len(levels.variants) <= MAX_VARIANTS else None
+    has_missing = profile.missing[column.name] > 0
+    return EncodedColumn(column.name, column.kind, size, 0.0, has_missing, ordered, variants=variants), note
 
 
 def _treatment(name: str, notes: dict[str, str], encoding: Encoding, profile: Profile) -> dict[str, Any]:

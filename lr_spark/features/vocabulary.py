@@ -166,7 +166,7 @@ class Levels:
 
     names: pa.Array
     rows: Array
-    merged_variants: int
+    variants: pa.Array  # the other ways in which they are written
 
     @staticmethod
     def of(vocabulary: Vocabulary, stated_order: list[str]) -> "Levels":
@@ -184,7 +184,7 @@ class Levels:
         repeated = np.append(False, pc.equal(keys[1:], keys[:-1]).to_numpy(zero_copy_only=False))[: len(keys)]
         firsts = np.flatnonzero(~repeated)
         totals = np.add.reduceat(rows[order], firsts) if len(firsts) else rows
-        return Levels(names.take(order[firsts]), totals, len(keys) - len(firsts))
+        return Levels(names.take(order[firsts]), totals, names.take(order[repeated]))
 
 
 def _all_numbers(keys: pa.Array) -> bool:

@@ -20,6 +20,7 @@ def dumps(model: FittedModel) -> bytes:
     columns = [
         {"name": c.name, "kind": c.kind, "size": c.size, "mean": c.mean, "has_missing": c.has_missing}
         | {"levels": len(c.levels)}
+        | ({} if c.variants == () else {"variants": c.variants})
         for c in encoding.columns
     ]
     footer = {
@@ -71,6 +72,8 @@ def _column(stored: dict[str, Any], levels: pa.Array, classes: int) -> tuple[Enc
     """The column, and the place among its features of each of its rows."""
     kind, named = Kind(stored["kind"]), levels[: stored["levels"]]
     column = EncodedColumn(stored["name"], kind, stored["size"], stored["mean"], stored["has_missing"], named)
+    if "variants" in stored:
+        column = replace(column, variants=stored["variants"] and tuple(stored["variants"]))
     if not kind.is_vector:
         return column, np.tile(column.table_rows()[0], classes)
     indices = levels.cast(pa.int64()).to_numpy()
