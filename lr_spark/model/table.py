@@ -12,7 +12,6 @@ import zlib
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lr_spark.errors import InputError
@@ -132,19 +131,23 @@ def _footer(file: pq.ParquetFile) -> dict[str, Any]:
 
 def _agrees_with_footer(table: pa.Table, footer: dict[str, Any]) -> bool:
     """What can be checked in a model that has no checksum."""
+    import pyarrow.compute as pc  # only here, and without numpy arrays, which would make Arrow import pandas
+
     table.validate(full=True)
     if table.column_names[: len(FIRST_COLUMNS)] != FIRST_COLUMNS or table["column"][0].is_valid:
         return False
-    rows = {count["values"]: count["counts"] for count in table["column"].value_counts().to_pylist()}
-    classes = rows.pop(None)
+    counts = {count["values"].as_py(): count for count in table["column"].value_counts()}
+    classes = counts.pop(None)["counts"].as_py()
     if classes not in (1, len(footer["classes"]["names"])) or classes != len(table["class"].unique()):
         return False
     for column in footer["columns"]:
-        found = rows.pop(column["name"], 0)
-        if column["kind"] in ("vector", "libsvm"):
-            entries = table["level"].filter(pc.equal(table["column"], column["name"])).cast(pa.int64()).to_numpy()
-            if not ((entries >= 0) & (entries < column["size"])).all():
+        count = counts.pop(column["name"], None)
+        if column["kind"] not in ("vector", "libsvm"):
+            rows = classes * (max(column["size"], column["levels"]) + column["has_missing"])
+            if rows != (count["counts"].as_py() if count else 0):
                 return False
-        elif found != classes * (max(column["size"], column["levels"]) + column["has_missing"]):
-            return False
-    return not rows and not table["coefficient"].is_null(nan_is_null=True).to_numpy().any()
+        elif count:
+            entries = table["level"].filter(pc.equal(table["column"], count["values"])).cast(pa.uint32())
+            if entries.null_count or pc.max(entries).as_py() >= column["size"]:
+                return False
+    return not counts and not pc.any(table["coefficient"].is_null(nan_is_null=True)).as_py()

@@ -56,3 +56,9 @@ def test_a_thousand_classes_fit_in_the_default_heap(on_spark):
     table = pa.table({"x": np.random.default_rng(0).normal(size=1000), "label": range(1000)})
     model = lr_spark.train(table, reg_param=1, multiclass="multinomial")
     np.testing.assert_allclose(on_spark(model, table[:3]), probabilities(model, table[:3]), rtol=1e-9)
+
+
+def test_spark_reads_a_model_with_its_checksum_as_a_plain_table(spark, tmp_path):
+    (model := lr_spark.train(awkward())).save(tmp_path)
+    rows = spark.read.parquet(str(tmp_path / "coefficients.parquet")).collect()
+    assert [row.coefficient for row in rows] == model.coefficients.coefficient.tolist()
