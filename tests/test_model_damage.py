@@ -42,7 +42,8 @@ def test_every_flipped_bit_and_every_truncation_is_noticed():
 def test_damage_without_a_checksum_is_a_short_error_where_it_is_noticed(path):
     data = path.read_bytes()
     footer = read_table(data, "here")[1]
-    for bit in np.random.default_rng(0).integers(8 * len(data), size=400):
+    key = 8 * data.rindex(b"lr_spark")  # a flip just before it can make all the metadata vanish
+    for bit in [*np.random.default_rng(0).integers(8 * len(data), size=400), *range(key - 80, key + 80)]:
         changed = flipped(data, bit)
         assert is_model(changed)
         assert is_refused(changed) or read_table(changed, "here")[1] == footer

@@ -123,7 +123,7 @@ def _opened(data: bytes) -> pq.ParquetFile:
 
 def _footer(file: pq.ParquetFile) -> dict[str, Any]:
     """The file holds it twice, which shows damage even where there is no checksum."""
-    metadata = file.metadata.metadata
+    metadata = file.metadata.metadata or {}
     if (schema := metadata.get(b"ARROW:schema")) and metadata[FOOTER_KEY] not in base64.b64decode(schema):
         raise ValueError("The copies of the footer differ")
     return json.loads(metadata[FOOTER_KEY])
