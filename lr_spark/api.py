@@ -2,13 +2,17 @@
 
 import html
 import os
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from lr_spark.errors import UnseenLevelsWarning
+from lr_spark.features.names import listed
 from lr_spark.features.source import Outline, Source, table_batches
-from lr_spark.model.scoring import Counts, Predictor, Scorer
+from lr_spark.keywords import keywords_in_errors
+from lr_spark.model.scoring import Counts, Evaluation, Predictor, Scorer
 from lr_spark.options import CellOptions, FitOptions
 from lr_spark.report.wording import summary_lines
 from lr_spark.training import judging, pipeline
@@ -17,6 +21,14 @@ from lr_spark.workflow.engine import Engine
 from lr_spark.workflow.models import load_model, save_model
 from lr_spark.workflow.publishing import check_model_output
 from lr_spark.workflow.tables import arrow_table, is_spark_frame, with_source
+
+HEAD_ROWS = 2000
+
+
+def _warn_of_unseen(counts: Counts) -> None:
+    if names := counts.mostly_unseen:
+        message = f"Training never saw most of the values in {listed(names)}, so they contribute 0. Check them."
+        warnings.warn(message, UnseenLevelsWarning, stacklevel=4)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +51,7 @@ class Model:
         """coefficients.parquet, as a pandas DataFrame."""
         return self.fit.model.table().to_pandas()
 
+    @keywords_in_errors()
     def predict(self, data: Any, keep: list[str] | None = None, explain: int = 0) -> Any:
         """The same kind of table, with `prediction` and `probability` added."""
 
@@ -52,10 +65,11 @@ class Model:
             source = FrameSource(data)
             return scored(source, bound(source.outline))[0]
         table, counts = arrow_table(data), Counts()
-        predictor = bound(Outline(table.schema))
+        predictor = bound(Outline(table.schema, head=next(iter(table[:HEAD_ROWS].combine_chunks().to_batches()), None)))
         batches = predictor.predict(table_batches(table, predictor.columns), counts)
         added = pa.Table.from_batches([batch.select(predictor.added.names) for batch in batches], predictor.added)
         judging.log_counts(counts)
+        _warn_of_unseen(counts)
         if hasattr(data, "iloc"):
             kept = data.iloc[:, [table.column_names.index(name) for name in predictor.kept]]
             return kept.assign(
@@ -63,18 +77,22 @@ class Model:
             )
         return pa.table([*table.select(predictor.kept).columns, *added.columns], [*predictor.kept, *added.column_names])
 
+    @keywords_in_errors()
     def evaluate(
         self, data: Any, label: str | None = None, weight: str | None = None, missing: str = "error"
     ) -> dict[str, Any]:
         """What `lr-spark evaluate` prints."""
         model = self.fit.model
 
-        def measure(source: Source) -> dict[str, Any]:
+        def measure(source: Source) -> Evaluation:
             scorer = Scorer.bind(model, source.outline, CellOptions()).with_labels(source.outline, label, weight)
-            return judging.evaluation_report(model, judging.evaluate(source, scorer, missing == "drop"))
+            return judging.evaluate(source, scorer, missing == "drop")
 
-        return with_source(data, None, measure)
+        evaluation = with_source(data, None, measure)
+        _warn_of_unseen(evaluation.counts)
+        return judging.evaluation_report(model, evaluation)
 
+    @keywords_in_errors()
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         with Engine() as engine:
             output = engine.place(os.fspath(path))
@@ -89,6 +107,7 @@ class Model:
         return f"<p>{'<br>'.join(map(html.escape, summary_lines(self.summary)))}</p>{table}"
 
 
+@keywords_in_errors()
 def train(data: Any, *, validation: Any = None, warm_start: "Model | str | None" = None, **options: Any) -> Model:
     """Fit a model to a Spark, pandas or Arrow table of raw columns. The options and their defaults are the job's.
 
@@ -107,6 +126,7 @@ def train(data: Any, *, validation: Any = None, warm_start: "Model | str | None"
     return Model(with_source(data, chosen.partitions, run if validation is None else run_validated))
 
 
+@keywords_in_errors()
 def load(path: str | os.PathLike[str]) -> Model:
     with Engine() as engine:
         return Model(Fit(load_model(engine.model_place(os.fspath(path))), {}))

@@ -35,5 +35,9 @@ class SplitInsideQuotes(LrSparkError):
     """A CSV file may have been cut inside a quoted field, so it must be read from its start."""
 
 
+class UnseenLevelsWarning(UserWarning):
+    """Most of a column's values are new to the model."""
+
+
 def first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

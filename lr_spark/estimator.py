@@ -17,6 +17,7 @@ from lr_spark.api import Model
 from lr_spark.core.matrix import Array
 from lr_spark.features.source import Source
 from lr_spark.features.vectors import sparse_vectors
+from lr_spark.keywords import keywords_in_errors, with_keywords
 from lr_spark.options import FitOptions, require
 from lr_spark.progress import printed
 from lr_spark.training.fit import Fit, fit
@@ -83,6 +84,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             **more,
         )
 
+    @keywords_in_errors(c="C", weight="sample_weight")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "LogisticRegression":
         if is_spark_frame(X):
             options = self._options(label=y or "label", weight=sample_weight, class_weight=self.class_weight)
@@ -100,7 +102,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             present = np.array(fitted.model.encoding.classes.names, int)
         self._adopt(fitted, present)
         if fitted.complaint:
-            warnings.warn(fitted.complaint, ConvergenceWarning, stacklevel=2)
+            warnings.warn(with_keywords(fitted.complaint, c="C"), ConvergenceWarning, stacklevel=2)
         return self
 
     def _weights(self, y: Array, labels: Array, sample_weight: Any) -> Array:

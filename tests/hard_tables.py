@@ -19,6 +19,10 @@ MOMENTS = [datetime(2021, 11, 7, 5, 30), datetime(2021, 11, 7, 6, 30), datetime(
 MOMENTS += [datetime(1969, 12, 31, 23, 59, 59, 999000), datetime(2000, 2, 29)]
 DATE_FORMATS = ["%d/%m/%Y", "%Y-%d-%m", "%m/%d/%y %I:%M %p", "%a, %e %B %Y %T %z", "%d%b%Y", "%Y%m%d", "%b '%y"]
 
+OWN_LAYOUTS = ["%d/%m/%Y", "%-m/%-d/%y %-I:%M %p", "%d.%m.%y %H:%M:%S,%f", "%Y/%m/%d %H:%M EST", "%d-%b-%y", "%b-%Y"]
+OWN_LAYOUTS += ["%Y-%m", "%d%b%Y:%T", "%A, %B %-d, %Y", "%a %b %d %T %z %Y", "%Y%m%dT%H%M%S%z", "%m/%Y", "%Y年%m月%d日"]
+UNITS = [["$", "US$", "USD"], ["€", "EUR"], ["CHF"], ["%"], ["R$"], ["kr.", "kr"]]
+
 
 def full_width(text):
     return "".join(chr(ord(c) + 0xFEE0) if c.isascii() and c.isalnum() else c for c in text)
@@ -51,6 +55,13 @@ class Cells:
         text = format(self.rng.normal() * 3000, self.pick([".2f", ",.2f", "+.1f", ".4e", ",.1f", "_.1f"]))
         text = text.replace("_", self.pick(" '’\u202f")).replace("-", self.pick("-−"), text.startswith("-"))
         return text.translate(str.maketrans(".,", ",.")) if decimal == "," else text
+
+    def amount(self, decimal, units):
+        size = format(abs(self.rng.normal()) * 3000, self.pick([".2f", ",.2f"]))
+        size = self.pick([size, size, size, "999.00", "12.-"])
+        size = size.translate(str.maketrans(".,", ",.")) if decimal == "," else size
+        forms = ["{1}{0}", "{0} {1}", "{0}"] + ["-{1}{0}", "{1} -{0}", "({1}{0})", "{0}-"] * (size[-1] != "-")
+        return self.pick(forms).format(size, self.pick(units))
 
     def moment(self):
         zone = timezone(timedelta(minutes=self.pick([0, 60, -210, 345, -720])))
@@ -94,7 +105,12 @@ def hard_case(seed, hashed=False):
     gaps = [*MISSING, "n/a", "NULL", "?"]
     scalars = {
         "amount": cells.text(lambda: cells.number(decimal), gaps),
-        "truth": cells.text(lambda: cells.pick(["true", "FALSE", "True"]), gaps),
+        "price": cells.text(lambda: cells.amount(decimal, UNITS[seed % len(UNITS)]), [*gaps, "#N/A"]),
+        "truth": cells.text(lambda: cells.pick(["true", "FALSE", "True", "1"]), gaps),
+        "answer": cells.text(lambda: cells.pick(["Yes", "no", "TRUE", "0", "y", "N", "maybe"])),
+        "zip": cells.text(lambda: cells.pick(["02134", "94110", "007", "07", "10001.0"]), [*gaps, "-999.0"]),
+        "store_id": cells.typed([3.0, 12345678.0, -999.0]),
+        "own": cells.text(lambda: cells.dated(OWN_LAYOUTS[seed % len(OWN_LAYOUTS)]), gaps),
         "iso": cells.text(cells.iso, gaps),
         "dated": cells.text(lambda: cells.dated(date_format), gaps),
         "v": pa.array(list(cells.rng.normal(size=(ROWS, 3)).astype(np.float32))),
@@ -103,8 +119,6 @@ def hard_case(seed, hashed=False):
         **{f"{name} value": column for name, column in typed_levels(cells).items() if name not in ("code", "huge")},
         "o": pa.array([f"{value:.2f}".replace(".", decimal) for value in cells.rng.normal(size=ROWS)]),
     }
-    if date_format == "%Y-%d-%m":
-        del scalars["iso"]  # it would be read in that format, wherever it can be
     levels = typed_levels(cells) | {"text_": cells.words(RESPELLINGS + TAKEN_APART)}
     levels["coded"] = cells.words(RESPELLINGS).dictionary_encode()
     options = {"categorical": list(levels), "min_count": cells.pick([1, 4])}
@@ -116,7 +130,7 @@ def hard_case(seed, hashed=False):
         options = {"hash": list(levels), "hash_bits": cells.pick([3, 18])}
     classes = 3 if seed % 3 == 2 else 2
     options |= {"offset": "o"} if classes == 2 else {"multiclass": cells.pick(["ovr", "multinomial"])}
-    options |= {"decimal": decimal, "date_format": date_format, "null_value": ["-999"], "case_sensitive": seed % 4 == 3}
+    options |= {"decimal": decimal, "date_format": f"dated={date_format}", "null_value": ["-999"], "case_sensitive": seed % 4 == 3}
     table = pa.table({**scalars, **levels, "label": cells.rng.integers(classes, size=ROWS)})
     features = [name for name in table.column_names if name not in ("label", "o")]
     return table, lr_spark.train(table, features=features, reg_param=0.02, l1_ratio=cells.pick([0, 0.3]), **options)

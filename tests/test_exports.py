@@ -40,6 +40,16 @@ def test_sql_gives_the_probabilities_of_predict_however_cells_are_spelled_and_ty
     np.testing.assert_allclose(on_duckdb(model, table), probabilities(model, table), atol=1e-7, rtol=0)
 
 
+def test_other_words_for_a_level_match_as_in_predict():
+    columns = {"student": ["Yes", "No"], "zip": ["02134", "94110"], "bit": [1, 0]}
+    model = lr_spark.train({name: cells * 3 for name, cells in columns.items()} | {"label": [1, 0, 1, 0, 0, 1]})
+    table = pa.table({"student": [True, False], "zip": [2134, 94110], "bit": ["y", "No"]})
+    expected = probabilities(model, pa.table(columns))
+    feeds = {"student": np.array(["true", "0"], object), "zip": np.array(["2134", "94110"], object)}
+    for found in probabilities(model, table), on_duckdb(model, table), on_onnx(model, feeds | {"bit": np.array([1.0, 0])}):
+        np.testing.assert_allclose(found, expected)
+
+
 def test_typed_dates_keep_their_day_whatever_the_null_values_and_the_format():
     days = [date(1970, 1, 1), date(2020, 2, 3), date(2021, 12, 1), None]
     table = pa.table({"day": days * 10, "label": list("abbbb" * 7 + "aaaaa")})

@@ -205,5 +205,5 @@ def test_a_penalty_or_a_bound_leaves_no_p_values(options):
     ],
 )
 def test_meaningless_combinations_are_refused_before_any_data_is_read(options):
-    with pytest.raises(InputError, match="--|no_such_option"):
+    with pytest.raises(InputError, match=r"`\w+`|no_such_option"):
         lr_spark.train(object(), **options)

@@ -74,7 +74,7 @@ def test_several_files_gzipped_in_other_column_orders_and_under_partition_folder
         (b"x,label\n1,0\n\xe9,1\n", "data.csv is not utf-8.*xe9.*--encoding"),
         ("x;label\n1,234;0\n2,500;1\n", "'1,234'.*--decimal"),
         ("x,label\n1,0\n2,1\n3kg,0\n", "'x'.*'3kg'.*--null-value.*--categorical"),
-        ("x,label\n$1,0\n$2,1\n", "'x'.*'\\$"),
+        ("x,label\n$1,0\n€2,1\n", "'x'.*two units, \\$ and €"),
         ("x,y\n1,0\n", "'label'.*--no-header"),
         ("x,label\n", "no rows"),
         ("", "is empty"),

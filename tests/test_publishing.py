@@ -12,7 +12,8 @@ import pytest
 from support import numbers, people, table_of
 
 import lr_spark
-from lr_spark.features.kinds import Selection
+from lr_spark.features.kinds import Kinds
+from lr_spark.features.selection import Selection
 from lr_spark.features.source import Outline
 from lr_spark.formats.storage import LocalStorage
 from lr_spark.options import FitOptions
@@ -110,7 +111,7 @@ def test_the_same_command_resumes_after_sigkill(cli):
 def test_a_full_scratch_disk_gives_a_clear_error_and_leaves_no_files(tmp_path, monkeypatch):
     monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path))
     table = table_of(*numbers(300_000))
-    chunker = Selection(Outline(table.schema), FitOptions()).first_guess()
+    chunker = Kinds(Selection(Outline(table.schema), FitOptions())).first_guess()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**23, limits[1]))
     try:

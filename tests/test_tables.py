@@ -99,7 +99,7 @@ def test_too_many_levels_point_to_hashing_and_ids_are_still_left_out(monkeypatch
     monkeypatch.setattr(vocabulary, "MAX_LEVELS", 15_000)
     rows = np.arange(400_000)
     table = {"id": rows.astype(str), "site": (rows // 20).astype(str), "x": rows % 7, "label": rows % 2}
-    with pytest.raises(InputError, match="'site' has too many levels.* --hash site"):
+    with pytest.raises(InputError, match="'site' has too many levels.*`hash`"):
         lr_spark.train(table, partitions=3)
     assert set(lr_spark.train(table, hash="site", hash_bits=8).coefficients.column.dropna()) == {"site", "x"}
 
@@ -119,10 +119,10 @@ def test_the_later_label_is_positive_and_predictions_are_label_values(negative, 
     ("labels", "says"),
     [
         (["a"] * 12, "one class.*12 rows"),
-        (["a", "b"] * 5 + ["NA", None], "missing in 2 rows.*--missing drop"),
+        (["a", "b"] * 5 + ["NA", None], "missing in 2 rows.*missing='drop'"),
         ([0, 1, 0.5] * 4, "fractions.*0.5"),
         (["yes", "no"] * 5 + ["yse"] * 2, "slip.*'yse' \\(2 rows\\)"),
-        (["yes", "no", "yes."] * 6, "slip.*--multiclass"),
+        (["yes", "no", "yes."] * 6, "slip.*multiclass="),
         (list(range(1100)) * 5, "over 1,000 classes"),
     ],
 )
@@ -148,8 +148,8 @@ def test_incomplete_rows_can_be_dropped_or_refused():
         ([1, np.inf, 0, 2], {}, "'x' holds infinity"),
         ([[1, 2], [3], [1, 2], [1, 2]], {}, "sizes 1 and 2"),
         ([[1, 2], None, [1, 2], [1, 2]], {}, "missing vector"),
-        ([{"a": 1}] * 4, {}, "--exclude"),
-        (["03/04/2024"] * 4, {}, "--date-format"),
+        ([{"a": 1}] * 4, {}, "`exclude`"),
+        (["03/04/2024"] * 4, {}, "`date_format`"),
         (["2024-13-45"] * 4, {}, "2024-13-45"),
         ([1, -1, 1, 1], {"weight": "x"}, "weight column 'x' holds -1"),
     ],

@@ -4,15 +4,16 @@ import argparse
 import sys
 import tomllib
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_origin
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from cyclopts.config import Dict
 
 from lr_spark.cli import display
 from lr_spark.errors import InputError, LrSparkError
-from lr_spark.options import EvaluateOptions, PredictOptions, TrainOptions
+from lr_spark.options import EvaluateOptions, PredictOptions, TrainOptions, flag
 from lr_spark.progress import log
 
 Flat = Parameter(name="*")
@@ -118,6 +119,19 @@ def _configured(argv: list[str]) -> list[Dict]:
     return [Dict(values, source=path, use_commands_as_keys=False)]
 
 
+def _usage_message(error: CycloptsError, arguments: list[str]) -> str:
+    """An option that takes several values, given as `--features a b`, gets its own advice."""
+    unused = (error.unused_tokens or []) if isinstance(error, UnusedCliTokensError) else []
+    groups = (TrainOptions, PredictOptions)
+    repeatable = {flag(field.name) for group in groups for field in fields(group) if get_origin(field.type) is tuple}
+    for at, argument in enumerate(arguments):
+        name, sign, value = argument.partition("=")
+        values = [value, *arguments[at + 1 : at + 2]] if sign else arguments[at + 1 : at + 3]
+        if unused and name in repeatable and values[1:] == unused[:1]:
+            return f"{name} takes one value at a time. Repeat the flag: {name} {values[0]} {name} {values[1]}"
+    return f"{error} See --help."
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     with display.progress():
@@ -135,7 +149,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             app(arguments, exit_on_error=False, print_error=False)
         except CycloptsError as error:
             cause = error.__cause__ or error.__context__
-            log.error("%s", cause if isinstance(cause, InputError) else f"{error} See --help.")
+            log.error("%s", cause if isinstance(cause, InputError) else _usage_message(error, arguments))
             return InputError.exit_code
         except LrSparkError as error:
             log.error("%s", error)

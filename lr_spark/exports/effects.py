@@ -1,13 +1,18 @@
 """Which cells are missing, and what a cell adds to the margins. Shared by SQL and ONNX."""
 
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.features.encoding import EncodedColumn
-from lr_spark.features.levels import MISSING_TEXT
+from lr_spark.features.levels import MISSING_TEXT, keys_of
+from lr_spark.features import parsing
+from lr_spark.features.shapes import MISSING_SCALARS
+from lr_spark.model.fitted import FittedModel
+from lr_spark.options import CellOptions
 
 
 def missing_texts(spelling: dict[str, Any]) -> list[str]:
@@ -16,11 +21,35 @@ def missing_texts(spelling: dict[str, Any]) -> list[str]:
 
 def null_numbers(spelling: dict[str, Any]) -> list[float]:
     """The null values that are numbers."""
-    found = []
-    for token in spelling.get("null_value", ()):
-        with suppress(ValueError):
-            found.append(float(token))
-    return found
+    return parsing.null_numbers(CellOptions(decimal=spelling.get("decimal"), null_value=spelling.get("null_value", ())))
+
+
+def with_aliases_as_levels(model: FittedModel) -> FittedModel:
+    """The same model with a level of its own for each other key that matches one: `true` for Yes, 2134 for 02134."""
+    encoding, columns, features = model.encoding, [], []
+    for column in encoding.columns:
+        places = np.arange(column.width)
+        if column.kind.has_levels and (column.notation.truth or column.notation.codes):
+            aliases = _aliases(model, column)
+            names = pa.array(list(aliases), pa.string())
+            levels = pa.concat_arrays([column.levels[: column.size], names, column.levels[column.size :]])
+            places = np.insert(places, column.size, list(aliases.values()))
+            columns.append(replace(column, size=column.size + len(aliases), levels=levels))
+        else:
+            columns.append(column)
+        features.append(np.where(places < 0, -1, encoding.starts[column.name] + places))
+    padded = np.pad(model.coefficients, ((0, 0), (0, 1)))  # so that the feature -1 adds nothing
+    coefficients = padded[:, np.concatenate([*features, [encoding.width]])]
+    return replace(model, encoding=replace(encoding, columns=tuple(columns)), coefficients=coefficients, statistics={})
+
+
+def _aliases(model: FittedModel, column: EncodedColumn) -> dict[str, int]:
+    """And their places. Among codes, the words for a missing number are aliases too."""
+    keys, places = (each[len(column.levels) :] for each in model.encoding.level_keys(column))
+    aliases = dict(zip(keys.to_pylist(), places.tolist(), strict=True))
+    words = [*MISSING_SCALARS, *model.spelling.get("null_value", ())] if column.notation.codes else []
+    cased = pa.array([change(word) for word in words if word for change in (str, str.upper, str.title)], pa.string())
+    return aliases | dict.fromkeys(keys_of(cased, model.encoding.case_sensitive).to_pylist(), column.missing_place)
 
 
 def missing_effect(column: EncodedColumn, own: Array) -> Array:

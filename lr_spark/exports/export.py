@@ -2,11 +2,13 @@
 
 from lr_spark.errors import InputError
 from lr_spark.exports.dialects import DIALECTS
+from lr_spark.exports.effects import with_aliases_as_levels
 from lr_spark.exports.sql import sql_expression
 from lr_spark.model.fitted import FittedModel
 
 
 def exported(model: FittedModel, target: str, dialect: str) -> bytes:
+    model = with_aliases_as_levels(model)
     if target == "sql":
         return sql_expression(model, DIALECTS[dialect]).encode()
     try:

@@ -13,10 +13,10 @@ from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.exports.dialects import Dialect
 from lr_spark.exports.effects import level_effects, missing_effect
-from lr_spark.exports.sql_dates import read_dates
+from lr_spark.exports.sql_dates import date_notation, read_dates
 from lr_spark.exports.sql_levels import bucket_places, category_places
-from lr_spark.exports.sql_numbers import read_numbers
-from lr_spark.features.columns import Kind
+from lr_spark.exports.sql_numbers import number_notation, read_numbers
+from lr_spark.features.columns import Column, Kind, Notation
 from lr_spark.features.encoding import EncodedColumn
 from lr_spark.model.fitted import FittedModel
 
@@ -24,7 +24,6 @@ from lr_spark.model.fitted import FittedModel
 MOST_TERMS = 20_000
 MOST_COLUMNS = 5_000
 
-SCALAR_READERS = {Kind.NUMBER: read_numbers, Kind.BOOLEAN: read_numbers, Kind.DATE: read_dates}
 LEVEL_READERS = {Kind.CATEGORY: category_places, Kind.HASHED: bucket_places}
 
 Columns = list[tuple[EncodedColumn, Array]]  # each with its coefficients, features × classes
@@ -62,11 +61,15 @@ def _check_size(columns: Columns, classes: int) -> None:
 
 
 def _groups(model: FittedModel, columns: Columns, dialect: Dialect) -> list[Group]:
-    groups = []
-    for build, kinds in ((_scalars, SCALAR_READERS), (_levels, LEVEL_READERS)):
-        for kind in kinds:
-            if alike := [(column, own) for column, own in columns if column.kind is kind]:
-                groups.append(build(dialect, model, alike))
+    alike: dict[tuple[object, ...], Columns] = {}
+    for column, own in columns:
+        if column.kind.is_scalar:
+            notation = date_notation(column) if column.kind is Kind.DATE else number_notation(column)
+            alike.setdefault((column.kind is Kind.DATE, *notation), []).append((column, own))
+    groups = [_scalars(dialect, model, each) for each in alike.values()]
+    for kind in LEVEL_READERS:
+        if of_kind := [(column, own) for column, own in columns if column.kind is kind]:
+            groups.append(_levels(dialect, model, of_kind))
     if vectors := [(column, own) for column, own in columns if column.kind.is_vector]:
         groups.append(_vectors(dialect, vectors))
     if "offset" in model.roles:
@@ -75,11 +78,11 @@ def _groups(model: FittedModel, columns: Columns, dialect: Dialect) -> list[Grou
 
 
 def _scalars(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
-    names = [column.name for column, _ in columns]
+    read = read_dates if columns[0][0].kind is Kind.DATE else read_numbers
     slopes = np.array([own[0] for _, own in columns])
     missing = np.array([missing_effect(column, own) for column, own in columns])
     return Group(
-        SCALAR_READERS[columns[0][0].kind](dialect, names, model.spelling),
+        read(dialect, [column for column, _ in columns], model.spelling),
         f"coalesce(value_ * {_constant(dialect, slopes)}, {_constant(dialect, missing)})",
     )
 
@@ -116,7 +119,8 @@ def _vectors(dialect: Dialect, columns: Columns) -> Group:
 def _offset(dialect: Dialect, model: FittedModel) -> Group:
     name = model.roles["offset"]
     refusal = dialect.refusal("the offset is missing", dialect.text(name))
-    return Group(read_numbers(dialect, [name], model.spelling), f"coalesce(value_, {refusal})")
+    column = Column(name, Kind.NUMBER, notation=Notation(model.spelling.get("decimal")))
+    return Group(read_numbers(dialect, [column], model.spelling), f"coalesce(value_, {refusal})")
 
 
 def _constant(dialect: Dialect, values: Array) -> str:

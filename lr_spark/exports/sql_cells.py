@@ -4,12 +4,12 @@ from typing import Any
 
 from lr_spark.exports.characters import whitespace
 from lr_spark.exports.dialects import Dialect, one_of
-from lr_spark.features.shapes import MISSING_TOKENS
+from lr_spark.features.shapes import MISSING_SCALARS
 
 
 def is_missing(dialect: Dialect, text: str, spelling: dict[str, Any]) -> str:
     """Of trimmed text among numbers, booleans or dates."""
-    tokens = (dialect.text(token.strip()) for token in (*MISSING_TOKENS, *spelling.get("null_value", ())))
+    tokens = (dialect.text(token.strip()) for token in (*MISSING_SCALARS, *spelling.get("null_value", ())))
     return f"lower({text}) IN ({', '.join(f'lower({token})' for token in tokens)})"
 
 

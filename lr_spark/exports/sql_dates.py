@@ -1,4 +1,8 @@
-"""SQL that reads dates as `features.scalars` does: days since 1970 in UTC, or NULL where the cell is missing."""
+"""SQL that reads dates as `features.cells` does: days since 1970 in UTC, or NULL where the cell is missing.
+
+The engines' own date parsers know other layouts and pick other centuries. So the patterns of training rewrite a cell
+as its fields, `;year;month;...`, from which the days are computed.
+"""
 
 import re
 from typing import Any
@@ -6,43 +10,33 @@ from typing import Any
 from lr_spark.errors import InputError
 from lr_spark.exports.dialects import Dialect, case
 from lr_spark.exports.sql_cells import is_missing, trimmed
+from lr_spark.features.columns import Column
+from lr_spark.features.date_patterns import MONTH_NAME, MONTHS, PATTERNS, ZONE, ZONES, pattern_of
+from lr_spark.features.dates import DEFAULT_YEAR, FIELDS_IN_ORDER, DateStyle
 
-MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october"]
-MONTHS += ["november", "december"]
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-ISO_DATE_LENGTH = len("2000-01-01")
-
-# The engines' own date parsers are stricter than strptime and pick other centuries, so patterns do the work.
-SHORTHANDS = {"F": "%Y-%m-%d", "T": "%H:%M:%S", "D": "%m/%d/%y", "R": "%H:%M", "r": "%I:%M:%S %p", "n": " ", "t": " "}
-SHORTHANDS |= {"e": "%d", "k": "%H", "l": "%I", "B": "%b", "h": "%b", "A": "%a"}
-DIRECTIVES = {
-    "Y": r"\s*(\d{1,4})",
-    "y": r"\s*(\d\d?)",
-    "m": r"\s*(1[0-2]|0?[1-9])",
-    "b": f"({'|'.join([*MONTHS, *(name[:3] for name in MONTHS)])})",
-    "d": r"\s*(3[01]|[12]\d|0?[1-9])",
-    "a": f"({'|'.join([*WEEKDAYS, *(name[:3] for name in WEEKDAYS)])})",
-    "H": r"\s*(2[0-3]|[01]?\d)",
-    "I": r"\s*(1[0-2]|0?[1-9])",
-    "p": "(am|pm)",
-    "M": r"\s*([0-5]?\d)",
-    "S": r"\s*(6[01]|[0-5]?\d)",
-    "z": r"\s*(z|[+-]\d\d(?::?\d\d)?)",
-}
-FIRST_SHORT_YEAR = 1969  # of the hundred years that %y can mean
-DEFAULT_YEAR = 1900
+FIELDS = ("year", "month", "day", "hour", "minute", "second", "fraction", "half", "zone")  # RE2 rewrites up to nine
+UNSUPPORTED = {"day_of_year": "%j", "epoch": "%s"}
+NAMED_GROUP = re.compile(r"\(\?P<(\w+)>")
+OFFSET = r"([-+−])(\d\d?):?(\d\d)?(?:\D|$)"
 
 
-def read_dates(dialect: Dialect, names: list[str], spelling: dict[str, Any]) -> str:
+def date_notation(column: Column) -> tuple[object, ...]:
+    """Columns that agree in this are read together."""
+    return column.notation.style
+
+
+def read_dates(dialect: Dialect, columns: list[Column], spelling: dict[str, Any]) -> str:
+    style = columns[0].notation.style
     branches = [(is_missing(dialect, "text_", spelling), "NULL")]
-    if date_format := spelling.get("date_format"):
-        branches.append(_in_format(dialect, "text_", date_format))
-    whole_days = dialect.days.format("try_cast(text_ AS DATE)")
-    iso = case([(f"length(text_) = {ISO_DATE_LENGTH}", whole_days)], f"{microseconds(dialect, 'text_')} / 86400e6")
-    days = case(branches, f"coalesce({iso}, {dialect.refusal('this cannot be read as a date', 'text_')})")
-    parsed = dialect.let("text_", trimmed(dialect, "(cell_).text"), days)
-    cells = dialect.array((_cell(dialect, name) for name in names), ",\n    ")
-    return dialect.each(cells, "cell_", f"coalesce((cell_).days, {parsed})")
+    refusal = dialect.refusal("this cannot be read as a date", "text_")
+    if not style.format:
+        whole_days = dialect.days.format("try_cast(text_ AS DATE)")
+        branches.append((dialect.match("text_", r"^\d{4}-\d\d-\d\d$"), f"coalesce({whole_days}, {refusal})"))
+    first_year = dialect.array(str(column.notation.first_year) for column in columns) + "[i_]"
+    days = dialect.let("fields_", f"split({_as_fields(dialect, style)}, ';')", _days(dialect, first_year))
+    parsed = dialect.let("text_", trimmed(dialect, "(cell_).text"), case(branches, f"coalesce({days}, {refusal})"))
+    cells = dialect.array((_cell(dialect, column.name) for column in columns), ",\n    ")
+    return dialect.each_indexed(cells, "cell_", f"coalesce((cell_).days, {parsed})")
 
 
 def _cell(dialect: Dialect, name: str) -> str:
@@ -58,50 +52,56 @@ def microseconds(dialect: Dialect, text: str) -> str:
     return dialect.microseconds.format(dialect.replaced(text, r"^(.{10}[^+-]+)$", "$1Z"))
 
 
-def _in_format(dialect: Dialect, text: str, date_format: str) -> tuple[str, str]:
-    """Whether the text is spelled in this strptime format, and its days if so."""
-    pattern, letters = _pattern(date_format)
-    fields = {letter: f"lower({dialect.group(text, pattern, group)})" for group, letter in enumerate(letters, 1)}
-    return dialect.match(text, pattern), f"{_whole_days(dialect, fields)} + ({_seconds(fields)}) / 86400e0"
+def _as_fields(dialect: Dialect, style: DateStyle) -> str:
+    """The first pattern that matches `text_` rewrites it, after which no other can. With none, the year is `?`."""
+    patterns = [pattern for pattern in PATTERNS if style.order or "?P<first>" not in pattern]
+    text = "lower(text_)"
+    for pattern in [pattern_of(style.format), *patterns] if style.format else patterns:
+        text = dialect.replaced(text, *_rewriting(pattern, style))
+    return dialect.replaced(text, "(?s)^[^;].*|^;?[^;]*$", ";?" + ";" * (len(FIELDS) - 1))
 
 
-def _pattern(date_format: str) -> tuple[str, list[str]]:
-    """A regular expression, and the directive of each of its groups."""
-    expanded = re.sub("%(.)", lambda found: SHORTHANDS.get(found[1], found[0]), date_format)
-    pattern, letters = "", []
-    for directive, literal in re.findall("%([^%])|%?(.)", expanded, re.DOTALL):
-        if not directive:
-            pattern += r"\s*" if literal.isspace() else re.escape(literal)
-        elif directive in DIRECTIVES:
-            pattern += DIRECTIVES[directive]
-            letters.append(directive)
-        else:
-            raise InputError(
-                f"SQL cannot read %{directive} in --date-format. Convert the dates and retrain, or use ONNX."
-            )
-    return f"(?i)^{pattern}$", letters
+def _rewriting(pattern: str, style: DateStyle) -> tuple[str, str]:
+    """The pattern with a numbered group for each field, and the replacement that lists them."""
+    pattern = pattern.replace(ZONE, f"(?P<zone>{NAMED_GROUP.sub('(?:', ZONE)})")
+    pattern = pattern.replace(MONTH_NAME, r"(?P<month>\p{L}{3,})\.?")
+    pattern = re.sub(r"\(\?P<is(\d)_\d+>\\d\)", r"\1", pattern)
+    ordered = dict(zip(("first", "middle", "last"), FIELDS_IN_ORDER.get(str(style.order), ()), strict=False))
+    names = [ordered.get(name, name) for name in NAMED_GROUP.findall(pattern)]
+    if unsupported := [UNSUPPORTED[name] for name in names if name in UNSUPPORTED]:
+        raise InputError(f"SQL cannot read {unsupported[0]} in --date-format. Convert the dates, or use ONNX.")
+    replacement = "".join(f";${names.index(field) + 1}" if field in names else ";" for field in FIELDS)
+    return f"(?i)^{NAMED_GROUP.sub('(', pattern)}$", replacement
 
 
-def _integer(fields: dict[str, str], letter: str, default: int) -> str:
-    return f"CAST({fields[letter]} AS INT)" if letter in fields else str(default)
+def _days(dialect: Dialect, first_year: str) -> str:
+    """From `fields_`; NULL if they are no date."""
+    text = {field: dialect.entry.format("fields_", place) for place, field in enumerate(FIELDS, 1)}
+
+    def integer(field: str, default: int) -> str:
+        return case([(f"{text[field]} = ''", str(default))], f"try_cast({text[field]} AS INT)")
+
+    year = integer("year", DEFAULT_YEAR)
+    year = case([(f"length({text['year']}) = 2", f"{first_year} + ({year} + 100 - {first_year} % 100) % 100")], year)
+    month = f"coalesce({integer('month', 1)}, {_looked_up(dialect, text['month'], MONTHS)})"
+    parts = (f"lpad(CAST({year} AS STRING), 4, '0')", f"CAST({month} AS STRING)", f"CAST({integer('day', 1)} AS STRING)")
+    date = "try_cast(" + " || '-' || ".join(parts) + " AS DATE)"
+    hour, half = integer("hour", 0), text["half"]
+    hour = case([(f"{half} = 'a'", f"{hour} % 12"), (f"{half} = 'p'", f"{hour} % 12 + 12"), (f"{hour} <= 24", hour)])
+    minutes = f"60 * {hour} + {integer('minute', 0)} - {dialect.let('zone_', text['zone'], _zone_minutes(dialect))}"
+    fraction = f"try_cast('0.0' || left({text['fraction']}, 6) AS DOUBLE) * 10"
+    return f"{dialect.days.format(date)} + (60 * ({minutes}) + {integer('second', 0)} + {fraction}) / 86400e0"
 
 
-def _whole_days(dialect: Dialect, fields: dict[str, str]) -> str:
-    year, month = _integer(fields, "Y", DEFAULT_YEAR), _integer(fields, "m", 1)
-    if "y" in fields:
-        year = f"{FIRST_SHORT_YEAR} + ({_integer(fields, 'y', 0)} + {-FIRST_SHORT_YEAR % 100}) % 100"
-    if "b" in fields:
-        month = dialect.position.format(dialect.texts(name[:3] for name in MONTHS), f"left({fields['b']}, 3)")
-    return f"{dialect.days.format(f'make_date({year}, {month}, 1)')} + {_integer(fields, 'd', 1)} - 1"
+def _zone_minutes(dialect: Dialect) -> str:
+    """By which `zone_` is ahead of UTC."""
+    sign, hours, minutes = (dialect.group("zone_", OFFSET, group) for group in (1, 2, 3))
+    offset = f"60 * CAST({hours} AS INT) + CAST('0' || {minutes} AS INT)"
+    name = dialect.replaced("zone_", r"[\[\]()]")
+    branches = [("zone_ = ''", "0"), (f"{sign} = '+'", offset), (f"{sign} <> ''", f"-({offset})")]
+    return case(branches, f"60 * {_looked_up(dialect, name, ZONES)}")
 
 
-def _seconds(fields: dict[str, str]) -> str:
-    hour = _integer(fields, "H", 0)
-    if "I" in fields:
-        afternoon = case([(f"{fields['p']} = 'pm'", "12")], "0") if "p" in fields else "0"
-        hour = f"({_integer(fields, 'I', 0)} % 12 + {afternoon})"
-    seconds = f"3600 * {hour} + 60 * {_integer(fields, 'M', 0)} + {_integer(fields, 'S', 0)}"
-    if "z" not in fields:
-        return seconds
-    zone = f"CAST(rpad(replace(replace({fields['z']}, 'z', '+'), ':', ''), 5, '0') AS INT)"  # as ±hhmm
-    return f"{seconds} - 36 * {zone} - 24 * ({zone} % 100)"
+def _looked_up(dialect: Dialect, name: str, numbers: dict[str, int]) -> str:
+    place = dialect.position.format(dialect.texts(numbers), name)
+    return dialect.entry.format(dialect.array(["NULL", *map(str, numbers.values())]), f"coalesce({place}, 0)")

@@ -1,20 +1,33 @@
-"""SQL that reads numbers and booleans as `features.scalars` does: a double, or NULL where the cell is missing."""
+"""SQL that reads numbers and booleans as `features.cells` does: a double, or NULL where the cell is missing."""
 
+import re
 from typing import Any
 
-from lr_spark.exports.dialects import Dialect, case, number
+from lr_spark.exports.dialects import Dialect, case, number, one_of
 from lr_spark.exports.effects import null_numbers
 from lr_spark.exports.sql_cells import is_missing, trimmed
-from lr_spark.features.shapes import GROUPING
+from lr_spark.features.amounts import GROUPING, IS_NEGATIVE, SAME_UNIT, WRITTEN_WITH
+from lr_spark.features.columns import Column
+from lr_spark.features.templates import SPACES
+from lr_spark.features.truth import TRUTH
+
+DIGITS = r"[\d.,].*[\d.,]|\d"
 
 
-def read_numbers(dialect: Dialect, names: list[str], spelling: dict[str, Any]) -> str:
-    cells = dialect.array((_cell(dialect, name) for name in names), ",\n    ")
+def number_notation(column: Column) -> tuple[object, ...]:
+    """Columns that agree in this are read together."""
+    return column.notation.decimal == ",", column.notation.unit, column.reads_truth_words
+
+
+def read_numbers(dialect: Dialect, columns: list[Column], spelling: dict[str, Any]) -> str:
+    cells = dialect.array((_cell(dialect, column.name) for column in columns), ",\n    ")
     # The engine's own cast serves, except for text in which a point is no decimal mark.
-    is_cast = "(cell_).number IS NOT NULL" + (" AND (cell_).text IS NULL" if spelling.get("decimal") == "," else "")
-    is_null = " OR ".join(["isnan((cell_).number)", *(f"(cell_).number = {number(n)}" for n in null_numbers(spelling))])
-    parsed = dialect.let("text_", trimmed(dialect, "(cell_).text"), _from_text(dialect, "text_", spelling))
-    return dialect.each(cells, "cell_", case([(is_cast, case([(is_null, "NULL")], "(cell_).number"))], parsed))
+    has_comma = columns[0].notation.decimal == ","
+    is_cast = "(cell_).number IS NOT NULL" + (" AND (cell_).text IS NULL" if has_comma else "")
+    parsed = dialect.let("text_", trimmed(dialect, "(cell_).text"), _from_text(dialect, columns[0], spelling))
+    is_null = " OR ".join(["isnan(number_)", *(f"number_ = {number(null)}" for null in null_numbers(spelling))])
+    numbers = dialect.each(cells, "cell_", case([(is_cast, "(cell_).number")], parsed))
+    return dialect.each(numbers, "number_", case([(is_null, "NULL")], "number_"))
 
 
 def _cell(dialect: Dialect, name: str) -> str:
@@ -24,18 +37,29 @@ def _cell(dialect: Dialect, name: str) -> str:
     return dialect.struct(number=f"try_cast({column} AS DOUBLE)", text=text)
 
 
-def _from_text(dialect: Dialect, text: str, spelling: dict[str, Any]) -> str:
-    group, mark = (r"\.", ",") if spelling.get("decimal") == "," else (",", ".")
-    plain = dialect.replaced(text, rf"(?:{group}|{GROUPING})(\d{{3}})", "$1")
-    value = f"try_cast(replace(replace({plain}, '{mark}', '.'), '−', '-') AS DOUBLE)"
-    has_other_mark = dialect.match(text, rf"{group}(?:\d{{0,2}}(?:\D|$)|\d{{4}})")
-    refusal = dialect.refusal("this cannot be read as a number", text)
-    return case(
-        [
-            (is_missing(dialect, text, spelling), "NULL"),
-            (f"lower({text}) = 'true'", "1e0"),
-            (f"lower({text}) = 'false'", "0e0"),
-            (has_other_mark, refusal),
-        ],
-        f"coalesce({value}, {refusal})",
-    )
+def _from_text(dialect: Dialect, column: Column, spelling: dict[str, Any]) -> str:
+    branches = [(is_missing(dialect, "text_", spelling), "NULL")]
+    for value in (False, True) if column.reads_truth_words else ():
+        branches.append((dialect.among("lower(text_)", [word for word in TRUTH if TRUTH[word] == value]), number(value)))
+    bare = "text_"
+    if unit := column.notation.unit:
+        names = sorted({unit, *(name for name, same in SAME_UNIT.items() if same == unit)}, key=lambda n: (-len(n), n))
+        patterns = (re.escape(name) + (r"\.?" if name[-1].isalpha() or name == "S/" else "") for name in names)
+        bare = dialect.replaced(bare, f"(?i){'|'.join(patterns)}")
+        branches.append((dialect.match(bare, f"^{one_of(SPACES)}*[-–]{one_of(SPACES)}*$"), "0e0"))
+    amount = dialect.let("bare_", bare, _amount(dialect, column.notation.decimal or "."))
+    return case(branches, f"coalesce({amount}, {dialect.refusal('this cannot be read as a number', 'text_')})")
+
+
+def _amount(dialect: Dialect, mark: str) -> str:
+    """Of `bare_`, which has no unit. NULL if it is no number."""
+    group = "." if mark == "," else ","
+    signs = dialect.replaced(dialect.replaced("bare_", rf"([.,]){one_of(SPACES)}*[-–]", "$1"), DIGITS, "#")
+    signs = dialect.replaced(dialect.replaced(signs, "[−–]", "-"), one_of(SPACES))
+    by_sign = (([each for each in IS_NEGATIVE if IS_NEGATIVE[each] == (sign < 0)], sign) for sign in (1, -1))
+    sign = dialect.let("signs_", signs, case((dialect.among("signs_", each), number(sign)) for each, sign in by_sign))
+    fits = dialect.match("digits_", rf"^{WRITTEN_WITH[mark].pattern}([eE][-+]?\d+)?$")
+    is_fraction = dialect.match("digits_", rf"^0\{group}")
+    plain = dialect.replaced("digits_", rf"\{group}|{GROUPING}")
+    size = case([(f"{fits} AND NOT {is_fraction}", f"try_cast(replace({plain}, '{mark}', '.') AS DOUBLE)")])
+    return f"{sign} * {dialect.let('digits_', dialect.group('bare_', DIGITS, 0), size)}"

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array, Dense, Matrix, Sparse
 from lr_spark.errors import InputError
-from lr_spark.features.columns import Column, Kind, kind_of_type
+from lr_spark.features.cells import fault_of, read_floats
+from lr_spark.features.columns import Column, Kind, Notation, kind_of_type
 from lr_spark.features.labels import MAX_CLASSES, read_labels, too_many_classes
 from lr_spark.features.levels import buckets_of, keys_of, levels_of, stated_order
-from lr_spark.features.profile import Means, Profile, VectorExtent
+from lr_spark.features.profile import Fault, Means, Profile, VectorExtent
 from lr_spark.features.row_hash import RowSplit
-from lr_spark.features.scalars import stray_error, to_floats
 from lr_spark.features.vectors import Vectors, incomplete_rows, infinity_error, read_vectors
 from lr_spark.features.vocabulary import Survey, Vocabulary
 from lr_spark.options import CellOptions
@@ -69,7 +69,7 @@ class Chunker:
     """How to read a batch, in training and in scoring alike."""
 
     columns: tuple[Column, ...]
-    spelling: CellOptions
+    cell_options: CellOptions
     case_sensitive: bool
     hash_bits: int
     label: str | None = None
@@ -77,7 +77,7 @@ class Chunker:
     offset: str | None = None
     drop_incomplete: bool = False
     split: RowSplit | None = None
-    counts_levels: bool = False  # in training
+    training: bool = False  # then it also counts levels, and cells that are 0 or 1
     possible_ids: frozenset[str] = frozenset()
 
     @property
@@ -86,8 +86,16 @@ class Chunker:
         roles = [self.label, self.weight, self.offset, *(self.split.columns if self.split else ())]
         return list(dict.fromkeys([*(c.name for c in self.columns), *(name for name in roles if name is not None)]))
 
+    @property
+    def role_columns(self) -> list[Column]:
+        """The weight and the offset."""
+        return [self._role_column(name) for name in (self.weight, self.offset) if name is not None]
+
+    def _role_column(self, name: str) -> Column:
+        return Column(name, Kind.NUMBER, notation=Notation(self.cell_options.decimal))
+
     def read(self, batch: pa.RecordBatch, profile: Profile) -> Chunk | None:
-        """None if no row is left. What was seen is added to `profile`."""
+        """None if no row is left, or a column has a fault. What was seen is added to `profile`."""
         folds = None
         if self.split:
             profile.counts["held_out"] += batch.num_rows
@@ -96,8 +104,11 @@ class Chunker:
         if not batch.num_rows:
             return None
         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
-        labels = read_labels(cells[self.label], self.label, self.spelling.null_value) if self.label else None
-        weights, offsets = self._role(cells, self.weight, "weight"), self._role(cells, self.offset, "offset")
+        labels = read_labels(cells[self.label], self.label, self.cell_options.null_value) if self.label else None
+        weights, offsets = (
+            self._role(cells, self.weight, "weight", profile),
+            self._role(cells, self.offset, "offset", profile),
+        )
         kept = self._kept_rows(cells, batch.num_rows, labels, weights, offsets, profile)
         if not kept.all():
             if not kept.any():
@@ -121,21 +132,22 @@ class Chunker:
         _count_labels(chunk, seen)
         if len(profile.merge(seen).labels) > 3 * MAX_CLASSES:
             raise too_many_classes(str(self.label), profile.labels)
-        return chunk
+        return None if profile.faults else chunk
 
-    def _role(self, cells: dict[str, pa.Array], name: str | None, role: str) -> Array | None:
+    def _role(self, cells: dict[str, pa.Array], name: str | None, role: str, profile: Profile) -> Array | None:
         if name is None:
             return None
-        column = Column(name, Kind.NUMBER)
-        values, census = to_floats(cells[name], column, self.spelling)
-        if census and (error := stray_error(column, census, self.spelling)):
-            raise error
+        column = self._role_column(name)
+        values, census = read_floats(cells[name], column, self.cell_options)
+        if census is not None:
+            profile.merge(Profile(surveys={name: Survey(census)}))
         invalid = (
             np.isinf(values) | (np.isnan(values) & (not self.drop_incomplete)) | ((values < 0) & (role == "weight"))
         )
         if invalid.any():
             rule = "finite and 0 or more" if role == "weight" else "finite"
-            raise InputError(f"The {role} column {name!r} holds {values[invalid][0]}. Every {role} must be {rule}.")
+            fault = f"The {role} column {name!r} holds {values[invalid][0]}. Every {role} must be {rule}."
+            raise InputError((census and fault_of(column, census)) or fault)
         return values
 
     def _kept_rows(
@@ -179,7 +191,7 @@ class Chunker:
                 codes, levels = self._levels(cells[column.name].filter(mask), column)
                 surveys[column.name] = self._vocabulary(column, profile).survey_of(*_counted(codes, levels))
             elif column.kind.is_scalar:
-                census = to_floats(cells[column.name].filter(mask), column, self.spelling)[1]
+                census = read_floats(cells[column.name].filter(mask), column, self.cell_options)[1]
                 surveys[column.name] = Survey(census) if census else Survey()
         profile.merge(Profile(surveys=surveys))
 
@@ -187,7 +199,7 @@ class Chunker:
         if column.kind.is_vector:
             return incomplete_rows(cells)
         if column.kind.is_scalar:
-            return np.isnan(to_floats(cells, column, self.spelling)[0])
+            return np.isnan(read_floats(cells, column, self.cell_options)[0])
         codes, levels = self._levels(cells, column)
         return levels.is_null().to_numpy(zero_copy_only=False)[codes]
 
@@ -200,29 +212,39 @@ class Chunker:
         sums, present = np.empty(len(columns)), np.full(len(columns), weights.sum())
         with np.errstate(invalid="ignore", over="ignore"):
             for index, column in enumerate(columns):
-                values, census = to_floats(cells[column.name], column, self.spelling)
-                if census is not None:
-                    seen.surveys[column.name] = Survey(census)
+                values = self._floats(cells[column.name], column, seen)
                 shift[index] = values[0]
                 sums[index] = np.subtract(values, values[0], out=table[index]) @ weights
-                if not abs(sums[index]) < 1e150:
+                if not abs(sums[index]) < 1e150:  # a gap, or a huge value
                     lacking = np.isnan(values)
                     if (np.abs(values) > 1e140).any():
-                        raise infinity_error(column.name)
+                        seen.faults[column.name] = Fault(infinity_error(column.name))
                     shift[index], gaps[index] = values[np.argmin(lacking)], np.flatnonzero(lacking)
                     np.subtract(values, shift[index], out=table[index])[gaps[index]] = 0
                     sums[index], present[index] = table[index] @ weights, weights @ ~lacking
                     seen.missing[column.name] = len(gaps[index])
+                if self.training and shift[index] in (0, 1):
+                    seen.bits[column.name] = int(np.count_nonzero(values * values == values))
         seen.means = Means(shift, present, sums)
         return Dense(table), np.nan_to_num(shift), gaps
+
+    def _floats(self, cells: pa.Array, column: Column, seen: Profile) -> Array:
+        try:
+            values, census = read_floats(cells, column, self.cell_options)
+        except InputError as error:
+            seen.faults[column.name] = Fault(error)
+            return np.zeros(len(cells))
+        if census is not None:
+            seen.surveys[column.name] = Survey(census)
+        return values
 
     def _levels(self, cells: pa.Array, column: Column) -> tuple[Array, pa.Array]:
         if kind_of_type(cells.type) in (None, Kind.VECTOR):
             raise InputError(f"Column {column.name!r} holds {cells.type}, not levels. Convert it.")
-        return levels_of(cells, self.spelling.null_value)
+        return levels_of(cells, self.cell_options.null_value, column.notation.codes)
 
     def _vocabulary(self, column: Column, profile: Profile) -> Vocabulary:
-        empty = Vocabulary(column.name, self.spelling, self.case_sensitive, column.name in self.possible_ids)
+        empty = Vocabulary(column.name, self.cell_options, self.case_sensitive, column.name in self.possible_ids)
         return profile.vocabularies.setdefault(column.name, empty)
 
     def _codes(self, cells: dict[str, pa.Array], rows: int, profile: Profile) -> tuple[Sparse, list[pa.Array]]:
@@ -234,7 +256,7 @@ class Chunker:
                 levels = buckets_of(keys_of(levels, self.case_sensitive), self.hash_bits)
             present, counts = _counted(codes, levels)
             profile.missing[column.name] += rows - int(counts.sum())
-            if self.counts_levels:
+            if self.training:
                 vocabulary = self._vocabulary(column, profile)
                 vocabulary.add(present, counts)
                 if order := stated_order(cells[column.name]):
@@ -251,11 +273,16 @@ class Chunker:
     def _vectors(self, cells: dict[str, pa.Array], seen: Profile) -> list[Vectors]:
         found = []
         for column in self.columns:
-            if column.kind.is_vector:
+            if not column.kind.is_vector:
+                continue
+            try:
                 vectors = read_vectors(cells[column.name], column)
-                anchored = vectors.indices[vectors.everywhere]
-                seen.extents[column.name] = VectorExtent(column, vectors.size, anchored, vectors.anchor)
-                found.append(vectors)
+            except InputError as error:
+                seen.faults[column.name] = Fault(error)
+                continue
+            anchored = vectors.indices[vectors.everywhere]
+            seen.extents[column.name] = VectorExtent(column, vectors.size, anchored, vectors.anchor)
+            found.append(vectors)
         return found
 
 

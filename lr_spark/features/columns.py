@@ -1,9 +1,12 @@
 """How a column is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import pyarrow as pa
+
+from lr_spark.features.dates import POSIX_FIRST_YEAR, DateStyle
+from lr_spark.features.shapes import Mark
 
 MAX_COEFFICIENTS = 2**25  # the driver holds a few dozen vectors of this length
 
@@ -31,9 +34,26 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
+class Notation:
+    """How a column's cells are written, as training found them."""
+
+    decimal: Mark | None = None  # the mark, if anything showed it
+    unit: str = ""
+    style: DateStyle = DateStyle()
+    first_year: int = POSIX_FIRST_YEAR  # of the hundred in which two-digit years lie
+    codes: bool = False  # whole numbers as levels: NA is missing, and 2134 matches 02134
+    truth: bool = False  # yes, y, true, t and 1 match each other, and so do their opposites
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     kind: Kind
+    notation: Notation = field(default=Notation(), kw_only=True)
+
+    @property
+    def reads_truth_words(self) -> bool:
+        return self.kind is Kind.BOOLEAN or (self.kind is Kind.NUMBER and self.notation.truth)
 
 
 def is_text(data_type: pa.DataType) -> bool:

@@ -16,10 +16,9 @@ from lr_spark.features.chunks import Chunk
 from lr_spark.features.columns import Column, Kind
 from lr_spark.features.fingerprints import Lookup, fingerprints
 from lr_spark.features.labels import Classes, with_counts
-from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL, keys_of
+from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL, aliases_of, keys_of
 from lr_spark.features.names import listed, shortened
 
-KEYS_AT_ONCE = 2**16
 MAX_VARIANTS = 20_000  # of one column; they lie in the model's footer
 
 
@@ -132,18 +131,23 @@ class Encoding:
         name = column.feature_names(np.array([feature - self.starts[column.name]]))[0].as_py()
         return column.name + shortened(name.removeprefix(column.name))
 
-    def _fingerprints(self, levels: pa.Array) -> Array:
-        pieces = (levels[start : start + KEYS_AT_ONCE] for start in range(0, len(levels) + 1, KEYS_AT_ONCE))
-        return np.concatenate([fingerprints(keys_of(piece, self.case_sensitive)) for piece in pieces])
+    def level_keys(self, column: EncodedColumn) -> tuple[pa.Array, Array]:
+        """Every key that matches one of the column's levels, each once, and its place."""
+        keys, places = keys_of(column.levels, self.case_sensitive), column.level_places
+        aliases, numbers = aliases_of(keys, column.notation)
+        new = pc.invert(pc.is_in(aliases, keys)) if len(aliases) else pa.array([], pa.bool_())
+        numbers = numbers[new.to_numpy(zero_copy_only=False)]
+        return pa.concat_arrays([keys, aliases.filter(new)]), np.append(places, places[numbers])
 
     def _lookup(self, column: EncodedColumn) -> Lookup:
         if column.name not in self._lookups:
-            self._lookups[column.name] = Lookup().extended(self._fingerprints(column.levels), column.level_places)
+            keys, places = self.level_keys(column)
+            self._lookups[column.name] = Lookup().extended(fingerprints(keys), places)
         return self._lookups[column.name]
 
     def places_of(self, column: EncodedColumn, levels: pa.Array) -> Array:
         """Each level's place, or -1 if training never saw it. Null is missing."""
-        found = self._lookup(column).find(self._fingerprints(levels))
+        found = self._lookup(column).find(fingerprints(keys_of(levels, self.case_sensitive)))
         return np.where(levels.is_null().to_numpy(zero_copy_only=False), column.missing_place, found)
 
     def for_tasks(self) -> "Encoding":

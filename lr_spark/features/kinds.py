@@ -1,153 +1,161 @@
-"""Choose the feature columns and decide what each holds. The same rules judge the first rows and all the data."""
+"""Decide what each feature column holds. The same rules judge the first rows, as a guess, and then all the data."""
 
+import re
 from dataclasses import replace
-from typing import Literal
 
 import pyarrow as pa
 
-from lr_spark.errors import InputError
+from lr_spark.features.cells import (
+    census_of,
+    column_of,
+    common_mark,
+    fault_of,
+    number_column,
+    read_alike,
+    refuse,
+    unclear_dates_fault,
+)
 from lr_spark.features.chunks import Chunker
-from lr_spark.features.columns import Column, Kind, is_text, kind_of_type
-from lr_spark.features.names import Names, is_unnamed
+from lr_spark.features.columns import Column, Kind, Notation, is_number, is_text, kind_of_type
+from lr_spark.features.parsing import named_formats
 from lr_spark.features.profile import Profile
 from lr_spark.features.row_hash import RowSplit
-from lr_spark.features.scalars import stray_error
-from lr_spark.features.shapes import LOOKS_LIKE, Census, Shape, classify
-from lr_spark.features.source import Outline
+from lr_spark.features.selection import Selection
+from lr_spark.features.shapes import THREE_AFTER, Census, Mark, Shape
 from lr_spark.features.vocabulary import ID_SHARE
-from lr_spark.options import CellOptions, FitOptions, flag
+from lr_spark.options import CellOptions
 
-MOST_LEVELS_NEVER_AN_ID = 100
+MOST_LEVELS_NEVER_AN_ID = 100  # unless the column's name says that it is a key
+_KEY_WORDS = "id|key|uid|uuid|guid|pk|fk"
+# In one word, a name is a key only after such a noun: paid, valid and lipid are none.
+_KEYED_NOUNS = (
+    "account|ad|agent|app|article|book|branch|campaign|case|category|client|company|cust|customer|device|emp|employee|"
+    "event|game|group|household|invoice|item|job|loan|location|member|merchant|movie|object|order|passenger|patient|"
+    "person|player|policy|post|product|record|region|respondent|row|sample|school|seller|session|shop|site|store|"
+    "student|subject|team|ticket|trans|transaction|user|vendor|visit|visitor"
+)
+_KEY_NAME = re.compile(
+    rf"(.* )?({_KEY_WORDS}|({_KEYED_NOUNS})id|(id|key) (no|nr|num|number|code))"
+    r"|id (?!.*\b(count|age|length|len|score)$)\D+"
+    r"|row ?(number|num|no|nr|names?|index)"
+)
 
 
-class Selection:
-    """The options' column names, bound to an input."""
+def is_key_name(name: str) -> bool:
+    """Such as id, user_id, storeId, `Customer ID`, id_cliente and RowNumber."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=Id\b)", " ", name))
+    return _KEY_NAME.fullmatch(" ".join(words).lower()) is not None
 
-    def __init__(self, outline: Outline, options: FitOptions) -> None:
-        self.outline, self.options = outline, options
-        names = Names(outline.schema.names)
 
-        def bound(option: str) -> list[str]:
-            given = getattr(options, option)
-            given = [given] if isinstance(given, str) else given or ()
-            return [names.require(name, f"Correct {flag(option)}.") for name in given]
+class Kinds:
+    """With `literal`, as for the drop-in classes, numbers are never taken for codes."""
 
-        self.roles = {role: found[0] for role in ("label", "weight", "offset", "group") if (found := bound(role))}
-        if len(set(self.roles.values())) < len(self.roles):
-            raise InputError("--label, --weight, --offset and --group must name different columns.")
-        self.forced = dict.fromkeys(bound("categorical"), Kind.CATEGORY) | dict.fromkeys(bound("hash"), Kind.HASHED)
-        self.left_out = {name: f"the {role}" for role, name in self.roles.items()}
-        chosen = bound("features")
-        if self.roles["label"] in chosen:
-            raise InputError(f"The label {self.roles['label']!r} cannot be a feature too. Take it out of --features.")
-        if not chosen:
-            unnamed = [name for name in names.names if is_unnamed(name) and name not in self.forced]
-            self.left_out = dict.fromkeys(unnamed, "left out: an unnamed column, such as an index") | self.left_out
-            chosen = [names.require(name, "") for name in names.names if name not in self.left_out]
-        excluded = bound("exclude")
-        self.left_out |= dict.fromkeys(excluded, "left out by --exclude")
-        self.features = [name for name in dict.fromkeys(chosen) if name not in excluded]
-        self.untyped = [n for n in self.features if is_text(outline.schema.field(n).type) and n not in self.forced]
-        self.untyped = [name for name in self.untyped if not getattr(outline.schema.field(name).type, "ordered", 0)]
+    def __init__(self, selection: Selection, literal: bool = False) -> None:
+        self.selection, self.literal, options = selection, literal, selection.options
+        self.cell_options = CellOptions(
+            decimal=options.decimal, null_value=options.null_value, date_format=options.date_format
+        )
+        self.open = dict.fromkeys(filter(self._is_open, selection.features))  # an ordered set
+        roles = [selection.roles[role] for role in ("weight", "offset") if role in selection.roles]
+        self.text_roles = [name for name in roles if is_text(selection.type_of(name))]
+
+    def _is_open(self, name: str) -> bool:
+        """Whether its cells, and not just its type and the options, decide how it is read."""
+        data_type, forced = self.selection.type_of(name), self.selection.forced.get(name)
+        if forced is not None:
+            return forced is Kind.NUMBER and is_text(data_type)
+        if is_number(data_type):
+            return bool(named_formats(name, self.cell_options)) or (is_key_name(name) and not self.literal)
+        return is_text(data_type) and not getattr(data_type, "ordered", False)
 
     def first_guess(self) -> Chunker:
-        options, label = self.options, self.roles["label"]
-        split = RowSplit.of(options, self.roles.get("group"), [*self.features, label])
+        selection, options, head = self.selection, self.selection.options, self.selection.outline.head
+        label = selection.roles["label"]
         chunker = Chunker(
-            tuple(Column(name, self._typed_kind(name)) for name in self.features),
-            CellOptions(decimal=options.decimal, null_value=options.null_value, date_format=options.date_format),
+            tuple(Column(name, self._typed_kind(name)) for name in selection.features),
+            self.cell_options,
             options.case_sensitive,
             options.hash_bits,
             label,
-            self.roles.get("weight"),
-            self.roles.get("offset"),
+            selection.roles.get("weight"),
+            selection.roles.get("offset"),
             options.missing == "drop",
-            split,
-            counts_levels=True,
-            possible_ids=frozenset(() if options.features else self.untyped),
+            RowSplit.of(options, selection.roles.get("group"), [*selection.features, label]),
+            training=True,
+            possible_ids=frozenset(() if options.features else self.open),
         )
-        if self.outline.head is None:
-            return chunker
-        numeric_roles = [self.roles[role] for role in ("weight", "offset") if role in self.roles]
-        numeric_roles = [name for name in numeric_roles if is_text(self.outline.schema.field(name).type)]
-        return self._judged(chunker, head_censuses(self.outline.head, self.untyped + numeric_roles, chunker.spelling))
+        censuses = {name: Census() for name in [*self.open, *self.text_roles]}
+        # Typed numbers that may be keys are first read as codes whatever the head shows: only then is there a census.
+        for name in censuses:
+            if head is not None and is_text(selection.type_of(name)):
+                censuses[name] = census_of(name, head.column(name), self.cell_options)
+        return self._judged(chunker, censuses)
 
-    def _typed_kind(self, name: str) -> Kind:
-        data_type = self.outline.schema.field(name).type
-        kind = kind_of_type(data_type)
-        if kind is None or (kind is Kind.VECTOR and name in self.forced):
-            raise InputError(
-                f"Column {name!r} holds {data_type}, which cannot be used so. Convert it, or --exclude it."
-            )
-        if kind is Kind.VECTOR and self.outline.cells == "libsvm":
-            return Kind.LIBSVM
-        return self.forced.get(name, kind)
-
-    def with_kinds(self, chunker: Chunker, profile: Profile) -> Chunker:
-        """How all the data says that it should be read. Raises if cells are wrong."""
-        censuses = {name: profile.survey(name).census for name in self.untyped}
-        corrected = self._judged(chunker, censuses)
-        for column in corrected.columns:
-            if column.kind.is_scalar and column.name in censuses:
-                self._check(column, censuses[column.name], corrected.spelling)
-        return corrected
+    def corrected(self, guess: Chunker, profile: Profile) -> tuple[Chunker, bool]:
+        """How all the data says that it should be read, and whether the guess read it so. Raises for faulty cells."""
+        censuses = {name: profile.survey(name).census for name in [*self.open, *self.text_roles]}
+        chunker = self._judged(guess, censuses)
+        before, after = ([*each.columns, *each.role_columns] for each in (guess, chunker))
+        faults, misread = list(self.selection.faults), set()
+        for guessed, column in zip(before, after, strict=True):
+            if (census := censuses.get(column.name)) is None:
+                continue
+            if not read_alike(guessed, column, census):
+                misread.add(column.name)
+            if column.kind.is_scalar:
+                faults.append(fault_of(column, census) or unclear_dates_fault(column, census, self.cell_options) or "")
+        refuse([*faults, *(fault for name, fault in profile.faults.items() if name not in misread)])
+        return chunker, not misread
 
     def ids(self, chunker: Chunker, profile: Profile) -> list[str]:
-        names = [c.name for c in chunker.columns if c.kind is Kind.CATEGORY and c.name in chunker.possible_ids]
-        surveys = {name: profile.survey(name) for name in names}
-        return [
-            name
-            for name, survey in surveys.items()
-            if survey.distinct.count > MOST_LEVELS_NEVER_AN_ID and survey.distinct.count >= ID_SHARE * survey.cells
-        ]
+        """The categories in which nearly every value is distinct."""
+
+        def is_id(column: Column) -> bool:
+            survey, is_key = profile.survey(column.name), column.notation.codes and is_key_name(column.name)
+            levels = survey.distinct.count
+            return levels >= ID_SHARE * survey.cells and levels > (1 if is_key else MOST_LEVELS_NEVER_AN_ID)
+
+        return [c.name for c in chunker.columns if c.kind.has_levels and c.name in chunker.possible_ids and is_id(c)]
+
+    def _typed_kind(self, name: str) -> Kind:
+        kind = self.selection.forced.get(name) or kind_of_type(self.selection.type_of(name))
+        assert kind is not None
+        return Kind.LIBSVM if kind is Kind.VECTOR and self.selection.outline.cells == "libsvm" else kind
 
     def _judged(self, chunker: Chunker, censuses: dict[str, Census]) -> Chunker:
-        spelling = replace(chunker.spelling, decimal=chunker.spelling.decimal or shown_decimal_comma(censuses))
-        columns = (
-            Column(c.name, self._kind(c.name, censuses[c.name])) if c.name in censuses else c for c in chunker.columns
-        )
-        return replace(chunker, columns=tuple(columns), spelling=spelling)
+        mark = common_mark(census for name, census in censuses.items() if is_text(self.selection.type_of(name)))
+        columns = [self._column(c.name, censuses[c.name], mark) if c.name in self.open else c for c in chunker.columns]
+        cell_options = replace(self.cell_options, decimal=self.cell_options.decimal or mark)
+        return replace(chunker, columns=tuple(columns), cell_options=cell_options)
 
-    def _is_untold(self, name: str) -> bool:
-        return name in self.outline.mixed or pa.types.is_null(self.outline.schema.field(name).type)
+    def _column(self, name: str, census: Census, table_mark: Mark | None) -> Column:
+        column = column_of(name, census, self.cell_options, table_mark)
+        if name in self.selection.forced:
+            number = number_column(name, census, self.cell_options, table_mark)
+            return replace(number, notation=replace(number.notation, truth=column.kind is Kind.BOOLEAN))
+        if column.kind is Kind.BOOLEAN and not set(census.truth_words) <= {"true", "false"}:
+            return Column(name, Kind.CATEGORY)  # which keeps feature names such as student=Yes
+        if column.kind is not Kind.NUMBER:
+            return column
+        if self._are_codes(column, census):
+            return Column(name, Kind.CATEGORY, notation=Notation(codes=True))
+        if is_number(self.selection.type_of(name)):
+            return Column(name, Kind.NUMBER)
+        return Column(name, Kind.CATEGORY) if self._is_text_on_purpose(name) and not _are_measures(census) else column
 
-    def _kind(self, name: str, census: Census) -> Kind:
-        cells, text = census.cells.total(), self.outline.cells == "text" or self._is_untold(name)
-        if not cells:
-            return Kind.NUMBER if text else Kind.CATEGORY
-        if census.cells[Shape.BOOLEAN] == cells:
-            return Kind.BOOLEAN
-        if census.mostly(Kind.DATE):
-            return Kind.DATE
-        if text:
-            return Kind.NUMBER if census.mostly(Kind.NUMBER) else Kind.CATEGORY
-        # Whoever typed whole numbers as text meant codes; fractions are measurements however they are typed.
-        measured = census.count(LOOKS_LIKE[Kind.NUMBER] - {Shape.DECORATED}) == cells > census.cells[Shape.WHOLE]
-        return Kind.NUMBER if measured else Kind.CATEGORY
+    def _are_codes(self, column: Column, census: Census) -> bool:
+        if not census.total:
+            return is_number(self.selection.type_of(column.name))
+        fractions = census.fractions or census.cells[THREE_AFTER[column.notation.decimal or "."]]
+        is_key = is_key_name(column.name) and census.cells[Shape.BIT] < census.total  # has_id is no key
+        return not (self.literal or fractions or census.units) and (census.leading_zeros or is_key)
 
-    def _check(self, column: Column, census: Census, spelling: CellOptions) -> None:
-        if error := stray_error(column, census, spelling) or ambiguity_error(column, census, spelling):
-            raise error
-
-
-def ambiguity_error(column: Column, census: Census, spelling: CellOptions) -> InputError | None:
-    if spelling.decimal or census.cells[Shape.POINT] or not census.cells[Shape.COMMA_AND_THREE]:
-        return None
-    return InputError(
-        f"Column {column.name!r} has numbers such as {census.examples[Shape.COMMA_AND_THREE]!r}, whose comma could "
-        "mark decimals or thousands. Say which with --decimal , or --decimal ."
-    )
+    def _is_text_on_purpose(self, name: str) -> bool:
+        outline = self.selection.outline
+        return not (outline.cells == "text" or name in outline.mixed or pa.types.is_null(self.selection.type_of(name)))
 
 
-def shown_decimal_comma(censuses: dict[str, Census]) -> Literal[","] | None:
-    shown = any(c.cells[Shape.COMMA] > c.cells[Shape.POINT] and c.mostly(Kind.NUMBER) for c in censuses.values())
-    return "," if shown else None
-
-
-def head_censuses(head: pa.RecordBatch, names: list[str], spelling: CellOptions) -> dict[str, Census]:
-    counted = {name: head.column(name).cast(pa.string()).value_counts() for name in names}
-    return {name: _census_of(c.field("values"), c.field("counts"), spelling) for name, c in counted.items()}
-
-
-def _census_of(values: pa.Array, counts: pa.Array, spelling: CellOptions) -> Census:
-    return Census.of(values, classify(values, spelling), counts.to_numpy())
+def _are_measures(census: Census) -> bool:
+    """Whoever typed whole numbers as text meant codes; fractions and amounts are measures however they are typed."""
+    wholes = census.cells[Shape.BIT] + census.cells[Shape.WHOLE]
+    return census.numbers == census.total and (wholes < census.total or bool(census.units))

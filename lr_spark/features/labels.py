@@ -17,6 +17,7 @@ from lr_spark.features.columns import Kind, kind_of_type
 from lr_spark.features.levels import dictionary_of
 from lr_spark.features.names import listed, shortened
 from lr_spark.features.shapes import MISSING_TOKENS
+from lr_spark.features.truth import TRUTH, are_truth_values, leading_words
 from lr_spark.options import ColumnOptions
 
 MAX_CLASSES = 1000
@@ -29,6 +30,14 @@ def key_of(label: str) -> Key:
     """Numbers match by value, and text in any letter case and Unicode form."""
     text = unicodedata.normalize("NFKC", label).strip().casefold().replace("−", "-")
     return Decimal(text.replace(",", ".")) if NUMBER.fullmatch(text) else text
+
+
+def _word_of(key: Key) -> str:
+    return str(int(key)) if key in (0, 1) else str(key)
+
+
+def _truth_of(key: Key) -> bool | None:
+    return TRUTH.get(_word_of(key))
 
 
 def read_labels(cells: pa.Array, name: str, null_values: tuple[str, ...]) -> tuple[Array, list[str | None]]:
@@ -74,9 +83,17 @@ class Classes:
     def _by_name(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.names)}
 
+    @cached_property
+    def _by_truth(self) -> dict[bool | None, int]:
+        """Empty unless the classes are a word for true and a word for false."""
+        found = {_truth_of(key): index for key, index in self._by_key.items()}
+        words = list(map(_word_of, self._by_key))
+        return found if len(found) == len(self.names) == 2 and are_truth_values(words) else {}
+
     def index(self, label: str) -> int | None:
         # An older model may have two classes with one key.
-        return self._by_name.get(label, self._by_key.get(key_of(label)))
+        found = self._by_name.get(label, self._by_key.get(key_of(label)))
+        return self._by_truth.get(_truth_of(key_of(label))) if found is None else found
 
     def require(self, label: str, option: str) -> int:
         if (index := self.index(label)) is None:
@@ -88,16 +105,28 @@ class Classes:
         return pa.array(self.names).cast(pa.type_for_alias(self.value_type))
 
 
-def decide_classes(rows: Counter[str], label_type: pa.DataType, options: ColumnOptions) -> Classes:
+def _rows_by_class(rows: Counter[str]) -> dict[Key, tuple[str, int]]:
+    """Each class's commonest variant, and its rows."""
     variants: dict[Key, Counter[str]] = {}
     for value in sorted(rows):
         variants.setdefault(key_of(value), Counter())[value] = rows[value]
-    numeric = all(isinstance(key, Decimal) for key in variants)
-    keys = sorted(variants) if numeric else sorted(variants, key=str)
-    label, counts = (
-        options.label,
-        Counter({variants[key].most_common(1)[0][0]: variants[key].total() for key in keys}),
-    )
+    found = {key: (each.most_common(1)[0][0], each.total()) for key, each in variants.items()}
+    words = Counter({_word_of(key): count for key, (_, count) in found.items()})
+    if not are_truth_values(words):
+        return found
+    totals: Counter[Key] = Counter()
+    for word, leading in leading_words(words).items():
+        totals[key_of(leading)] += words[word]
+    return {key: (found[key][0], count) for key, count in totals.items()}
+
+
+def decide_classes(rows: Counter[str], label_type: pa.DataType, options: ColumnOptions) -> Classes:
+    by_class = _rows_by_class(rows)
+    numeric = all(isinstance(key, Decimal) for key in by_class)
+    keys = sorted(by_class) if numeric else sorted(by_class, key=str)
+    if len(keys) == 2 and list(map(_truth_of, keys)) == [True, False] and are_truth_values(list(map(_word_of, keys))):
+        keys.reverse()  # as in 1 beside no
+    label, counts = options.label, Counter(dict(by_class[key] for key in keys))
     if numeric and any(key != int(key) for key in keys):
         raise InputError(f"The label {label!r} has fractions: {with_counts(counts)}. Name classes with --label.")
     if len(keys) > MAX_CLASSES:

@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
-from lr_spark.features.columns import is_interval
+from lr_spark.features.columns import Notation, is_interval
+from lr_spark.features.shapes import MISSING_SCALARS
+from lr_spark.features.truth import TRUTH
 
 MISSING_LEVEL, RARE_LEVEL = "(missing)", "(rare)"
 MISSING_TEXT = ("", "NaN", "nan", MISSING_LEVEL)
@@ -51,10 +53,13 @@ def stated_order(cells: pa.Array) -> tuple[str, ...]:
     return tuple(text.take(codes).drop_null().to_pylist())
 
 
-def levels_of(cells: pa.Array, null_values: tuple[str, ...]) -> tuple[Array, pa.Array]:
-    """Like `dictionary_of`, with null for every spelling of missing."""
+def levels_of(cells: pa.Array, null_values: tuple[str, ...], are_codes: bool = False) -> tuple[Array, pa.Array]:
+    """Like `dictionary_of`, with null for every missing value."""
     codes, text = dictionary_of(cells)
     missing = pc.is_in(text, pa.array([*MISSING_TEXT, *null_values]))
+    if are_codes:
+        tokens = keys_of(pa.array([*MISSING_SCALARS, *null_values]), case_sensitive=False)
+        missing = pc.is_in(keys_of(text, case_sensitive=False), tokens)
     return codes, pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
@@ -67,6 +72,22 @@ def keys_of(text: pa.Array, case_sensitive: bool) -> pa.Array:
     if pc.any(pc.match_substring(text, ".0")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return text if case_sensitive else pc.utf8_lower(text)
+
+
+def aliases_of(keys: pa.Array, notation: Notation) -> tuple[pa.Array, Array]:
+    """Further keys that match a column's levels, and the number of the level that each matches."""
+    found: dict[str, int] = {}
+    if notation.truth:
+        for number in np.flatnonzero(pc.is_in(keys, pa.array(list(TRUTH))).to_numpy(zero_copy_only=False)).tolist():
+            found |= {word: number for word, value in TRUTH.items() if value == TRUTH[keys[number].as_py()]}
+    aliases, numbers = pa.array(list(found), pa.string()), np.array(list(found.values()), np.int64)
+    if not notation.codes:
+        return aliases, numbers
+    # Spreadsheets and typed files lose leading zeros. What is left must still tell the level.
+    bare = pc.replace_substring_regex(keys, r"^0+(\d+)$", r"\1")
+    codes = bare.dictionary_encode().indices.to_numpy()
+    padded = np.flatnonzero((np.bincount(codes)[codes] == 1) & pc.not_equal(bare, keys).to_numpy(zero_copy_only=False))
+    return pa.concat_arrays([aliases, bare.take(padded)]), np.append(numbers, padded)
 
 
 def checksums(text: pa.Array) -> Array:

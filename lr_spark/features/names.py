@@ -36,9 +36,18 @@ class Names:
     def require(self, name: str, remedy: str) -> str:
         if (found := self.find(name)) is not None:
             return found
+        raise self._absent(name, remedy)
+
+    def require_all(self, names: Sequence[str], remedy: str) -> list[str]:
+        absent = [name for name in names if self.find(name) is None]
+        if absent:
+            raise self._absent(absent[0], remedy + (f" It also lacks {listed(absent[1:], 50)}." if absent[1:] else ""))
+        return [self.require(name, remedy) for name in names]
+
+    def _absent(self, name: str, remedy: str) -> InputError:
         close = difflib.get_close_matches(name, self.names, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(self.names)}."
-        raise InputError(f"{self.where} has no column {name!r}. {hint} {remedy}")
+        return InputError(f"{self.where} has no column {name!r}. {hint} {remedy}")
 
 
 def is_unnamed(name: str) -> bool:

@@ -8,12 +8,16 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
+from lr_spark.features.cells import refuse
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.columns import MAX_COEFFICIENTS, Column, Kind
+from lr_spark.features.dates import DateStyle
 from lr_spark.features.encoding import MAX_VARIANTS, EncodedColumn, Encoding
-from lr_spark.features.kinds import Selection
+from lr_spark.features.kinds import is_key_name
 from lr_spark.features.labels import decide_classes, with_counts
 from lr_spark.features.profile import Profile
+from lr_spark.features.selection import Selection
+from lr_spark.features.shapes import Shape
 from lr_spark.features.vectors import too_wide
 from lr_spark.features.vocabulary import Levels
 
@@ -33,25 +37,28 @@ def make_plan(
     _check_rows(selection, profile)
     assert profile.means is not None
     label = selection.roles["label"]
-    classes = decide_classes(profile.labels, selection.outline.schema.field(label).type, replace(options, label=label))
-    scalars = {column.name: i for i, column in enumerate(c for c in chunker.columns if c.kind.is_scalar)}
-    columns, notes, means = [], dict(selection.left_out), profile.means.mean
-    notes |= dict.fromkeys(ids, "left out: nearly every value is distinct, like an id (--categorical keeps it)")
-    for column in (column for column in chunker.columns if column.name not in ids):
-        name, has_missing = column.name, profile.missing[column.name] > 0
+    classes = decide_classes(profile.labels, selection.type_of(label), replace(options, label=label))
+    scalars = dict(zip((c.name for c in chunker.columns if c.kind.is_scalar), profile.means.mean.tolist(), strict=True))
+    columns, notes = [], dict(selection.left_out)
+    for column in chunker.columns:
+        name = column.name
+        if name in ids:
+            keeps = "--categorical or --numeric" if column.notation.codes else "--categorical"
+            notes[name] = f"left out: nearly every value is distinct, like an id ({keeps} keeps it)"
+            continue
         if column.kind.is_scalar:
-            encoded = EncodedColumn(name, column.kind, 1, float(means[scalars[name]]), has_missing)
-            notes[name] = "date, as days since 1970" if column.kind is Kind.DATE else str(column.kind)
+            encoded, notes[name] = _scalar(column, scalars[name], profile)
         elif column.kind.is_vector:
             encoded = EncodedColumn(name, column.kind, profile.extents[name].size, entries=entries.get(name))
-            notes[name] = f"vector of {profile.extents[name].size:,} entries"
+            notes[name] = f"vector of {encoded.size:,} entries"
         else:
             encoded, notes[name] = _categorical(column, selection, profile)
-        if has_missing and options.missing == "error":
-            raise InputError(
-                f"Column {name!r} has {profile.missing[name]:,} missing values. Use --missing impute or drop."
-            )
         columns.append(encoded)
+    refuse(
+        f"Column {c.name!r} has {profile.missing[c.name]:,} missing values. Use --missing impute or --missing drop."
+        for c in columns
+        if c.has_missing and options.missing == "error"
+    )
     if not columns:
         raise InputError(f"No column is left to learn from ({notes}). Name some with --features.")
     encoding = Encoding(tuple(columns), classes, options.case_sensitive, options.hash_bits)
@@ -77,21 +84,42 @@ def _check_rows(selection: Selection, profile: Profile) -> None:
         raise InputError(f"There are no rows to train on{reasons and f' ({reasons})'}. Check the input and --where.")
 
 
+def _scalar(column: Column, mean: float, profile: Profile) -> tuple[EncodedColumn, str]:
+    name, notation, missing = column.name, column.notation, profile.missing[column.name]
+    if column.kind is Kind.NUMBER and profile.bits[name] == profile.counts["rows"] - missing > 0:
+        notation = replace(notation, truth=True)
+    note = "date, as days since 1970" if column.kind is Kind.DATE else str(column.kind)
+    if notation.unit:
+        note += f"; amounts in {notation.unit}"
+    if notation.decimal == "," and profile.survey(name).census.cells.keys() - {Shape.BIT, Shape.WHOLE}:
+        note += "; with a decimal comma"
+    if notation.style != DateStyle():
+        note += f"; read {notation.style.told}"
+    if any(year < 100 for year in profile.survey(name).census.years_in(notation.style)):
+        note += f"; two-digit years are {notation.first_year} to {notation.first_year + 99}"
+    return EncodedColumn(name, column.kind, 1, mean, missing > 0, notation=notation), note
+
+
 def _categorical(column: Column, selection: Selection, profile: Profile) -> tuple[EncodedColumn, str]:
     options = selection.options
     levels = Levels.of(profile.vocabularies[column.name], profile.level_order(column.name))
     hashed = column.kind is Kind.HASHED
+    if not (hashed or options.case_sensitive):
+        levels = levels.with_truth_words_merged()
     common = levels.rows >= (1 if hashed else options.min_count)
     ordered = pa.concat_arrays([levels.names.filter(pa.array(chosen)) for chosen in (common, ~common)])
     size = int(common.sum())
     note = f"hashed into {size:,} of {2**options.hash_bits:,} buckets" if hashed else f"category of {size:,} levels"
+    if column.notation.codes:
+        why = "its name says that it is a key" if is_key_name(column.name) else "its numbers have leading zeros"
+        note += f"; {why} (--numeric makes it a number)"
     if size < len(ordered):
         note += f"; {len(ordered) - size:,} more pooled as (rare)"
     if len(levels.variants):
         note += f"; {len(levels.variants):,} variants merged (see --case-sensitive)"
     variants = tuple(levels.variants.to_pylist()) if len(levels.variants) <= MAX_VARIANTS else None
-    has_missing = profile.missing[column.name] > 0
-    return EncodedColumn(column.name, column.kind, size, 0.0, has_missing, ordered, variants=variants), note
+    has_missing, notation = profile.missing[column.name] > 0, replace(column.notation, truth=levels.truth)
+    return EncodedColumn(column.name, column.kind, size, 0.0, has_missing, ordered, variants=variants, notation=notation), note
 
 
 def _treatment(name: str, notes: dict[str, str], encoding: Encoding, profile: Profile) -> dict[str, Any]:

@@ -44,6 +44,13 @@ class VectorExtent:
         return VectorExtent(self.column, checked_size(self.column, self.size, other.size), anchored, self.anchor[mine])
 
 
+class Fault(str):
+    """The message of a column's first fault. Reading goes on past it, so that one run reports every column."""
+
+    def merge(self, other: "Fault") -> "Fault":
+        return self
+
+
 @dataclass
 class Profile:
     counts: Counter[str] = field(default_factory=Counter)  # rows, entries, and the rows left out for each reason
@@ -52,6 +59,8 @@ class Profile:
     fold_labels: Counter[tuple[int, str]] = field(default_factory=Counter)
     missing: Counter[str] = field(default_factory=Counter)  # cells, by column
     incomplete: Counter[str] = field(default_factory=Counter)  # rows dropped for a gap, by column
+    bits: Counter[str] = field(default_factory=Counter)  # cells that are 0 or 1, by column, if all are
+    faults: dict[str, Fault] = field(default_factory=dict)
     surveys: dict[str, Survey] = field(default_factory=dict)  # of the cells that no vocabulary counts
     orders: Counter[tuple[str, tuple[str, ...]]] = field(default_factory=Counter)  # batches, by column and level order
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)

@@ -1,123 +1,78 @@
-"""What the cells of a text column look like: the evidence from which its kind and decimal mark are decided."""
+"""What the cells of a text column look like: the evidence from which its kind and notation are decided."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Literal
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from lr_spark.features.dates import DateStyle
 
-from lr_spark.core.matrix import Array
-from lr_spark.features.columns import Kind
-from lr_spark.features.names import shortened
-from lr_spark.options import CellOptions
+MISSING_TOKENS = ("", "nan", "na", "n/a", "null", "?")  # among labels and scalars, in any letter case
+MISSING_SCALARS = (*MISSING_TOKENS, "#n/a", "<na>", "nat", "(missing)")
 
-MISSING_TOKENS = ("", "nan", "na", "n/a", "null", "?")  # among numbers and labels, in any letter case
-GROUPING = "[ '’\u00a0\u202f]"
+Mark = Literal[".", ","]  # of decimals
 
 
 class Shape(IntEnum):
-    MISSING = 0
+    BIT = 0  # 0 or 1
     WHOLE = 1
     POINT_AND_THREE = 2  # 1.234 reads two ways
     COMMA_AND_THREE = 3
-    POINT = 4
+    POINT = 4  # it can only be read with a decimal point
     COMMA = 5
-    ISO_DATE = 6
-    GIVEN_DATE = 7
-    OTHER_DATE = 8
-    BOOLEAN = 9
-    DECORATED = 10  # $12, 45%, (3)
-    TEXT = 11
+    TRUTH_WORD = 6
+    DATE = 7
+    NEAR_DATE = 8  # 2012-13 or 40-47-84
+    UNKNOWN_ZONE = 9
+    TEXT = 10
 
 
-def _number(mark: str, group: str) -> str:
-    whole = rf"(\d+|\d{{1,3}}(({group}|{GROUPING})\d{{3}})+)"
-    return rf"[-+−]?({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?"
-
-
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_DATES = (
-    r"\d\d?[/.-]\d\d?[/.-](\d{4}|\d\d)",
-    r"\d{4}[/.-]\d\d?[/.-]\d\d?",
-    rf"\d\d?(st|nd|rd|th|\.)?[ /-]?{_MONTH},?[ /-]?(\d{{4}}|\d\d)",
-    rf"{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}",
-)
-_PATTERNS = {
-    Shape.WHOLE: rf"[-+−]?(\d+(e[-+]?\d+)?|\d{{1,3}}({GROUPING}\d{{3}})+|inf|infinity)",
-    Shape.POINT_AND_THREE: r"[-+−]?[1-9]\d{0,2}\.\d{3}",
-    Shape.COMMA_AND_THREE: r"[-+−]?[1-9]\d{0,2},\d{3}",
-    Shape.POINT: _number(r"\.", ","),
-    Shape.COMMA: _number(",", r"\."),
-    Shape.ISO_DATE: r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(z|utc|[+-]\d\d(:?\d\d)?))?)?",
-    Shape.OTHER_DATE: rf"([a-z]{{3,9}},? )?({'|'.join(_DATES)})(,?[t ]\d\d?:\d\d.*)?",
-    Shape.BOOLEAN: "true|false",
-    Shape.DECORATED: r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?[$€£¥%]|\([$€£¥]?[\d.,]+\)|[\d.,]+-",
-}
-_ANY_PATTERN = "|".join(f"({pattern})" for pattern in _PATTERNS.values())
-
-_EITHER_MARK = {Shape.WHOLE, Shape.POINT_AND_THREE, Shape.COMMA_AND_THREE}
-LOOKS_LIKE = {
-    Kind.NUMBER: _EITHER_MARK | {Shape.POINT, Shape.COMMA, Shape.DECORATED},
-    Kind.DATE: {Shape.ISO_DATE, Shape.GIVEN_DATE, Shape.OTHER_DATE},
-    Kind.BOOLEAN: {Shape.BOOLEAN},
-}
-
-
-def readable(kind: Kind, spelling: CellOptions) -> set[Shape]:
-    if kind is Kind.DATE:
-        return {Shape.ISO_DATE, Shape.GIVEN_DATE}
-    numbers = _EITHER_MARK | {Shape.COMMA if spelling.decimal == "," else Shape.POINT}
-    return numbers | {Shape.BOOLEAN} if kind is Kind.BOOLEAN else numbers
-
-
-def matches(text: pa.Array, pattern: str) -> Array:
-    found = pc.match_substring_regex(text, f"^({pattern})$", ignore_case=True)
-    return found.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def classify(text: pa.Array, spelling: CellOptions) -> Array:
-    """The shape of each trimmed value."""
-    shapes = np.full(len(text), Shape.TEXT, np.int8)
-    rest = np.flatnonzero(matches(text, _ANY_PATTERN))
-    for shape, pattern in _PATTERNS.items():
-        found = matches(text.take(rest), pattern)
-        shapes[rest[found]] = shape
-        rest = rest[~found]
-        if not len(rest):
-            break
-    if spelling.date_format:
-        parsed = pc.strptime(text, spelling.date_format, "us", error_is_null=True)
-        shapes[parsed.is_valid().to_numpy(zero_copy_only=False)] = Shape.GIVEN_DATE
-    tokens = pa.array([*MISSING_TOKENS, *(token.strip().lower() for token in spelling.null_value)])
-    shapes[pc.is_in(pc.utf8_lower(text).fill_null(""), tokens).to_numpy(zero_copy_only=False)] = Shape.MISSING
-    return shapes
+NUMBERS = frozenset(shape for shape in Shape if shape <= Shape.COMMA)
+SHOWS_MARK = {".": Shape.POINT, ",": Shape.COMMA}
+THREE_AFTER = {".": Shape.POINT_AND_THREE, ",": Shape.COMMA_AND_THREE}
 
 
 @dataclass
 class Census:
-    """Cells of each shape, and an example of each."""
+    """Missing cells are not counted. What is decided from it does not depend on how the cells came in batches."""
 
     cells: Counter[Shape] = field(default_factory=Counter)
-    examples: dict[Shape, str] = field(default_factory=dict)
-
-    @staticmethod
-    def of(text: pa.Array, shapes: Array, counts: Array) -> "Census":
-        census = Census()
-        for shape in set(np.unique(shapes)) - {Shape.MISSING}:
-            census.cells[Shape(shape)] = int(counts[shapes == shape].sum())
-            census.examples[Shape(shape)] = shortened(text[int(np.argmax(shapes == shape))].as_py())
-        return census
+    units: Counter[str] = field(default_factory=Counter)
+    truth_words: Counter[str] = field(default_factory=Counter)
+    fractions: bool = False  # other than those such as 1.234
+    leading_zeros: bool = False
+    dates: Counter[DateStyle] = field(default_factory=Counter)  # the cells that each style reads
+    styled: Counter[DateStyle] = field(default_factory=Counter)  # those of them that need it
+    years: Counter[tuple[DateStyle, int]] = field(default_factory=Counter)
+    # A cell of each shape and with each unit, and one that each date style cannot read.
+    examples: dict[Shape | str | DateStyle, str] = field(default_factory=dict)
 
     def merge(self, other: "Census") -> "Census":
-        return Census(self.cells + other.cells, other.examples | self.examples)
+        return Census(
+            self.cells + other.cells,
+            self.units + other.units,
+            self.truth_words + other.truth_words,
+            self.fractions or other.fractions,
+            self.leading_zeros or other.leading_zeros,
+            self.dates + other.dates,
+            self.styled + other.styled,
+            self.years + other.years,
+            other.examples | self.examples,
+        )
 
-    def count(self, shapes: set[Shape]) -> int:
-        return sum(self.cells[shape] for shape in shapes)
+    @property
+    def total(self) -> int:
+        return self.cells.total()
 
-    def mostly(self, kind: Kind) -> bool:
-        return 2 * self.count(LOOKS_LIKE[kind]) > self.cells.total()
+    @property
+    def numbers(self) -> int:
+        return sum(self.cells[shape] for shape in NUMBERS)
 
-    def stray(self, kind: Kind, spelling: CellOptions) -> Shape | None:
-        return max(set(+self.cells) - readable(kind, spelling), default=None)
+    @property
+    def shown_mark(self) -> Mark | None:
+        """The decimal mark that most of the telling cells have."""
+        points, commas = self.cells[Shape.POINT], self.cells[Shape.COMMA]
+        return "," if commas > points else "." if points else None
+
+    def years_in(self, style: DateStyle) -> Counter[int]:
+        return Counter({year: cells for (each, year), cells in self.years.items() if each == style})

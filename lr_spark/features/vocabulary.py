@@ -1,5 +1,6 @@
 """Mergeable counts of a column's values, in bounded memory."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
+from lr_spark.core.shards import merge_all
 from lr_spark.errors import InputError
+from lr_spark.features.columns import Column, Kind
 from lr_spark.features.fingerprints import Distinct, Lookup, bytes_of, fingerprints
 from lr_spark.features.levels import keys_of
-from lr_spark.features.shapes import Census, classify
+from lr_spark.features.parsing import parse
+from lr_spark.features.shapes import MISSING_TOKENS, Census
+from lr_spark.features.truth import TRUTH, are_truth_values, leading_words
 from lr_spark.options import CellOptions
 
 MAX_LEVELS = 2**21
@@ -22,6 +27,7 @@ ID_BYTES = 2**23  # of what looks like an id, no more is held
 SURELY_OVER = 1.03  # an estimate that exceeds a limit by this factor is not just off
 RECENT_BYTES = 2**22
 BYTES_PER_COUNT = 12
+MOST_LEVELS_BESIDE_TRUTH = 100
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,14 @@ class Vocabulary:
     _rows: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # of each of those
     _bytes: int = 0  # of their text
     _places: Lookup | None = None  # of each of them
+    _survey: Survey | None = None  # of all that it holds, once asked for
 
     def add(self, values: pa.Array, rows: Array) -> None:
         """`values` has no nulls."""
         if self.given_up is not None:
             self.given_up = self.given_up.merge(self.survey_of(values, rows))
             return
+        self._survey = None
         self._recent.append((values, rows))
         self._recent_bytes += values.nbytes + rows.nbytes
         if self._recent_bytes > RECENT_BYTES:
@@ -73,14 +81,14 @@ class Vocabulary:
         return self
 
     def survey_of(self, values: pa.Array, rows: Array) -> Survey:
-        census = Census.of(values, classify(values, self.options), rows)
+        census = parse(values, Column(self.name, Kind.CATEGORY), self.options, rows)[1]
         return Survey(census, Distinct.of(keys_of(values, self.case_sensitive)), int(rows.sum()))
 
     def survey(self) -> Survey:
-        total = self.given_up or Survey()
-        for values, rows in self._counts():
-            total = total.merge(self.survey_of(values, rows))
-        return total
+        if self._survey is None:
+            self._hold_recent()
+            self._survey = merge_all([Survey(), *(self.survey_of(values, rows) for values, rows in self._counts())])
+        return self.given_up or self._survey
 
     def counts(self) -> tuple[pa.Array, Array]:
         """Each value once, and its rows."""
@@ -144,7 +152,7 @@ class Vocabulary:
 def too_many_levels(name: str) -> InputError:
     return InputError(
         f"Column {name!r} has too many levels; the limit is {MAX_LEVELS:,}, with {MAX_LEVEL_BYTES // 10**6} MB of text "
-        f"in all. Use --hash {name}, or --exclude it."
+        "in all. Name it with --hash, or --exclude it."
     )
 
 
@@ -167,6 +175,7 @@ class Levels:
     names: pa.Array
     rows: Array
     variants: pa.Array  # the other ways in which they are written
+    truth: bool = False  # whether its truth words match each other
 
     @staticmethod
     def of(vocabulary: Vocabulary, stated_order: list[str]) -> "Levels":
@@ -185,6 +194,24 @@ class Levels:
         firsts = np.flatnonzero(~repeated)
         totals = np.add.reduceat(rows[order], firsts) if len(firsts) else rows
         return Levels(names.take(order[firsts]), totals, names.take(order[repeated]))
+
+    def with_truth_words_merged(self) -> "Levels":
+        """Unless they stand among other short codes, as N does among N, S, E and W."""
+        if len(self.names) > MOST_LEVELS_BESIDE_TRUTH:
+            return self
+        keys = keys_of(self.names, case_sensitive=False).to_pylist()
+        rows = Counter({key: count for key, count in zip(keys, self.rows.tolist(), strict=True) if key in TRUTH})
+        others = [key for key in keys if key not in TRUTH and key not in MISSING_TOKENS]
+        has_codes = any(len(key) <= 2 or not any(map(str.isalpha, key)) for key in others)
+        is_one_sided = len({TRUTH[word] for word in rows}) < 2
+        if not rows or not are_truth_values(rows) or has_codes or (others and is_one_sided):
+            return self
+        leading = leading_words(rows)
+        targets = np.array([keys.index(leading.get(key, key)) for key in keys])
+        kept = np.unique(targets)
+        totals = np.bincount(targets, self.rows).astype(np.int64)[kept]
+        merged = self.names.filter(pa.array(targets != np.arange(len(keys))))
+        return Levels(self.names.take(kept), totals, pa.concat_arrays([self.variants, merged]), truth=True)
 
 
 def _all_numbers(keys: pa.Array) -> bool:

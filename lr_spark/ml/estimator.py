@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from lr_spark.core.matrix import Array
 from lr_spark.errors import OneClass
 from lr_spark.features.source import Source
+from lr_spark.keywords import keywords_in_errors, with_keywords
 from lr_spark.ml.model import ConvergenceWarning, LogisticRegressionModel
 from lr_spark.ml.params import BOUNDS, EXTRAS, LogisticParams
 from lr_spark.options import FitOptions, require
@@ -19,6 +20,10 @@ from lr_spark.training.fit import fit
 from lr_spark.training.prepare import Prepared, prepare
 from lr_spark.training.problem import Overrides, Problem
 from lr_spark.workflow.tables import with_source
+
+KEYWORDS = {option: name for name, option in EXTRAS.items()}
+KEYWORDS |= {"features": "featuresCol", "label": "labelCol", "weight": "weightCol", "max_iter": "maxIter"}
+KEYWORDS |= {"reg_param": "regParam", "c": "regParam", "l1_ratio": "elasticNetParam"}
 
 
 class LogisticRegression(Estimator, LogisticParams):
@@ -89,7 +94,7 @@ class LogisticRegression(Estimator, LogisticParams):
         bounds = [self._bound(side, rows, encoding.width)[present] if bounded else None for side in ("lower", "upper")]
         fitted = fit(Problem(data, self._options(), Overrides(bounds[0], bounds[1], softmax=rows > 1)))
         if fitted.complaint:
-            warnings.warn(fitted.complaint, ConvergenceWarning, stacklevel=2)
+            warnings.warn(with_keywords(fitted.complaint, **KEYWORDS), ConvergenceWarning, stacklevel=2)
         own = fitted.model.coefficients
         matrix = _without_classes(rows, encoding.width)
         matrix[present] = own - own.mean(axis=0) if rows > 1 and self.getRegParam() == 0 and not bounded else own
@@ -116,6 +121,7 @@ def _without_classes(rows: int, width: int) -> Array:
     return np.column_stack([np.zeros((rows, width)), np.full(rows, -np.inf)])
 
 
+@keywords_in_errors(**KEYWORDS)
 def _fit_together(dataset: DataFrame, estimators: Sequence[LogisticRegression]) -> list[LogisticRegressionModel]:
     options = [estimator._options() for estimator in estimators][0]  # all are checked before any data is read
 

@@ -11,14 +11,13 @@ from scipy import special
 
 from lr_spark.core.block import Block
 from lr_spark.errors import InputError
+from lr_spark.features.cells import census_of, common_mark, fault_of, for_new_data, refuse
 from lr_spark.features.chunks import Chunk, Chunker
 from lr_spark.features.columns import Column, Kind, is_text
-from lr_spark.features.kinds import ambiguity_error, head_censuses, shown_decimal_comma
 from lr_spark.features.names import Names, folded
 from lr_spark.features.profile import Profile
 from lr_spark.features.row_hash import RowSplit
-from lr_spark.features.scalars import stray_error
-from lr_spark.features.shapes import Shape
+from lr_spark.features.shapes import Census, Mark
 from lr_spark.features.source import Batches, Outline
 from lr_spark.model.explain import TERM, Explainer
 from lr_spark.model.fitted import FittedModel
@@ -36,6 +35,12 @@ class Counts(Counter[tuple[str, str]]):
     def of(self, what: str) -> dict[str, int]:
         return {column: count for (kind, column), count in self.items() if kind == what and count}
 
+    @property
+    def mostly_unseen(self) -> list[str]:
+        """The columns in which training never saw most of the values."""
+        rows = self["rows", "rows"]
+        return [name for name, cells in self.of("unseen").items() if 2 * cells > rows - self["missing", name]]
+
 
 @dataclass
 class Evaluation:
@@ -44,6 +49,18 @@ class Evaluation:
 
     def merge(self, other: "Evaluation") -> "Evaluation":
         return Evaluation(self.tally.merge(other.tally), self.counts.merge(other.counts))
+
+
+def _as_written(
+    trained: list[Column], outline: Outline, options: CellOptions
+) -> tuple[tuple[Column, ...], Mark | None]:
+    """The model's columns as this input writes them, and its decimal mark if that is not the one from training."""
+    heads = {column.name: Census() for column in trained}
+    for column in trained:
+        if outline.head is not None and column.kind.is_scalar and is_text(outline.schema.field(column.name).type):
+            heads[column.name] = census_of(column.name, outline.head.column(column.name), options)
+    mark = common_mark(heads[c.name] for c in trained if heads[c.name].shown_mark != c.notation.decimal)
+    return tuple(for_new_data(column, heads[column.name], options, mark) for column in trained), mark
 
 
 @dataclass(frozen=True)
@@ -55,21 +72,25 @@ class Scorer:
 
     @staticmethod
     def bind(model: FittedModel, outline: Outline, given: CellOptions) -> "Scorer":
-        names, encoding, remedy = Names(outline.schema.names), model.encoding, "The model needs it: add or rename it."
-        columns = tuple(Column(names.require(column.name, remedy), column.kind) for column in encoding.columns)
-        offset = names.require(model.roles["offset"], remedy) if "offset" in model.roles else None
-        stored = model.spelling
-        spelling = CellOptions(
-            decimal=given.decimal or stored.get("decimal"),
-            null_value=(*given.null_value, *stored.get("null_value", ())),
-            date_format=given.date_format or stored.get("date_format"),
+        encoding, offset_name = model.encoding, model.roles.get("offset")
+        needed = [*encoding.by_name, *filter(None, [offset_name])]
+        own = dict(
+            zip(
+                needed,
+                Names(outline.schema.names).require_all(needed, "The model needs it: add or rename it."),
+                strict=True,
+            )
         )
-        if outline.head is not None and not given.decimal:
-            numbers = [column.name for column in columns if column.kind is Kind.NUMBER]
-            numbers = [name for name in numbers if is_text(outline.schema.field(name).type)]
-            censuses = head_censuses(outline.head, numbers, spelling)
-            points = spelling.decimal and any(census.cells[Shape.POINT] for census in censuses.values())
-            spelling = replace(spelling, decimal=shown_decimal_comma(censuses) or ("." if points else spelling.decimal))
+        null_values = (*given.null_value, *model.spelling.get("null_value", ()))
+        options = CellOptions(decimal=given.decimal, null_value=null_values, date_format=given.date_format)
+        trained = [Column(own[column.name], column.kind, notation=column.notation) for column in encoding.columns]
+        columns, mark = _as_written(trained, outline, options)
+        options = CellOptions(
+            decimal=given.decimal or mark or model.spelling.get("decimal"),
+            null_value=null_values,
+            date_format=tuple(f"{c.name}={c.notation.style.format}" for c in columns if c.notation.style.format),
+        )
+        offset = own[offset_name] if offset_name else None
         encoding = encoding.for_tasks()
         if outline.cells == "libsvm":
             open_ended = tuple(
@@ -77,7 +98,7 @@ class Scorer:
             )
             encoding = replace(encoding, columns=open_ended)
         model = replace(model, encoding=encoding, statistics={})
-        return Scorer(model, Chunker(columns, spelling, encoding.case_sensitive, encoding.hash_bits, offset=offset))
+        return Scorer(model, Chunker(columns, options, encoding.case_sensitive, encoding.hash_bits, offset=offset))
 
     def with_labels(
         self, outline: Outline, label: str | None, weight: str | None, split: RowSplit | None = None
@@ -95,15 +116,16 @@ class Scorer:
             profile = Profile()
             chunk = self.chunker.read(batch, profile)
             counts.update({("rows", reason): rows for reason, rows in profile.counts.items()})
+            self._check(profile)
             if chunk is not None:
                 yield self._block(chunk, profile, counts)
 
+    def _check(self, profile: Profile) -> None:
+        columns = [c for c in (*self.chunker.columns, *self.chunker.role_columns) if c.name in profile.surveys]
+        refuse([*profile.faults.values(), *(fault_of(c, profile.surveys[c.name].census) for c in columns)])
+
     def _block(self, chunk: Chunk, profile: Profile, counts: Counts) -> Block:
-        encoding, spelling = self.model.encoding, self.chunker.spelling
-        for column in self.chunker.columns:
-            census = profile.survey(column.name).census
-            if error := stray_error(column, census, spelling) or ambiguity_error(column, census, spelling):
-                raise error
+        encoding = self.model.encoding
         block = encoding.bind(encoding.columns, None, chunk)
         counts.update({("missing", name): cells for name, cells in profile.missing.items()})
         if chunk.codes.entries and not any(part.matrix is chunk.codes for part in block.parts):

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lr_spark.features.columns import Kind
+from lr_spark.features.columns import Kind, Notation
+from lr_spark.features.dates import DateStyle
 from lr_spark.features.encoding import EncodedColumn, Encoding
 from lr_spark.features.labels import Classes
 from lr_spark.features.vectors import is_mostly_unused
@@ -19,7 +20,7 @@ def dumps(model: FittedModel) -> bytes:
     encoding = model.encoding
     columns = [
         {"name": c.name, "kind": c.kind, "size": c.size, "mean": c.mean, "has_missing": c.has_missing}
-        | {"levels": len(c.levels)}
+        | {"levels": len(c.levels), "notation": _stored_notation(c.notation)}
         | ({} if c.variants == () else {"variants": c.variants})
         for c in encoding.columns
     ]
@@ -49,7 +50,9 @@ def loads(data: bytes, where: str) -> FittedModel:
     columns, start = [], 0
     for number, stored in enumerate(footer["columns"]):
         own = order[edges[number] : edges[number + 1]]
-        column, places = _column(stored, levels.take(own), int(is_intercept.sum()))
+        column, places = _column(
+            stored, _notation(stored, footer["spelling"]), levels.take(own), int(is_intercept.sum())
+        )
         features[own] = start + places
         columns.append(column)
         start += column.width
@@ -68,10 +71,27 @@ def loads(data: bytes, where: str) -> FittedModel:
     )
 
 
-def _column(stored: dict[str, Any], levels: pa.Array, classes: int) -> tuple[EncodedColumn, np.ndarray]:
+def _stored_notation(notation: Notation) -> dict[str, Any]:
+    """Only what differs from the defaults."""
+    return {key: value for key, value in vars(notation).items() if value != getattr(Notation(), key)}
+
+
+def _notation(stored: dict[str, Any], spelling: dict[str, Any]) -> Notation:
+    if "notation" in stored:
+        return Notation(**stored["notation"] | {"style": DateStyle(*stored["notation"].get("style", ()))})
+    # The first release had one decimal mark and one date format for the whole table.
+    date_format = spelling.get("date_format") if stored["kind"] == Kind.DATE else None
+    return Notation(spelling.get("decimal"), style=DateStyle(date_format))
+
+
+def _column(
+    stored: dict[str, Any], notation: Notation, levels: pa.Array, classes: int
+) -> tuple[EncodedColumn, np.ndarray]:
     """The column, and the place among its features of each of its rows."""
     kind, named = Kind(stored["kind"]), levels[: stored["levels"]]
-    column = EncodedColumn(stored["name"], kind, stored["size"], stored["mean"], stored["has_missing"], named)
+    column = EncodedColumn(
+        stored["name"], kind, stored["size"], stored["mean"], stored["has_missing"], named, notation=notation
+    )
     if "variants" in stored:
         column = replace(column, variants=stored["variants"] and tuple(stored["variants"]))
     if not kind.is_vector:

@@ -12,8 +12,18 @@ class CellOptions(Options):
     """Decimal mark of numbers in text. By default a comma where the numbers show it."""
     null_value: tuple[str, ...] = ()
     """Further text that means a missing value."""
-    date_format: str | None = None
-    """strptime pattern of dates that are not ISO, such as %d/%m/%Y."""
+    date_format: tuple[str, ...] = ()
+    """strptime pattern such as %d/%m/%Y, or COLUMN=PATTERN, for dates that could be read in several ways."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for _, pattern in self.date_formats:
+            require("%" in pattern, f"--date-format takes a strptime pattern such as %d/%m/%Y, not {pattern!r}.")
+
+    @property
+    def date_formats(self) -> list[tuple[str | None, str]]:
+        """Each pattern, after the column that it names, if any."""
+        return [(name or None, pattern) for name, _, pattern in (item.rpartition("=") for item in self.date_format)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +38,8 @@ class ColumnOptions(CellOptions):
     """Columns to leave out."""
     categorical: tuple[str, ...] = ()
     """Columns to treat as categories although they hold numbers."""
+    numeric: tuple[str, ...] = ()
+    """Columns to treat as numbers although they look like codes or keys."""
     hash: tuple[str, ...] = ()
     """Categorical columns whose levels are hashed into buckets."""
     hash_bits: int = 18

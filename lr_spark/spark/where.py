@@ -6,10 +6,8 @@ import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
+from lr_spark.features.cells import census_of, column_of, common_mark, floats_of
 from lr_spark.features.columns import Column, Kind
-from lr_spark.features.kinds import head_censuses, shown_decimal_comma
-from lr_spark.features.scalars import stray_error, to_floats
-from lr_spark.features.shapes import Shape
 from lr_spark.features.source import Batches, Outline
 from lr_spark.formats.files import File
 from lr_spark.options import CellOptions
@@ -46,36 +44,29 @@ def filtered(source: FrameSource, where: str, spelling: CellOptions) -> FrameSou
     if outline.head is None:
         return FrameSource(frame.where(where), source.partitions, outline)
     named = [name for name in outline.schema.names if name.casefold() in where.replace("``", "`").casefold()]
-    censuses = head_censuses(outline.head, named, spelling)
-    spelling = CellOptions(
-        decimal=spelling.decimal or shown_decimal_comma(censuses),
-        null_value=spelling.null_value,
-        date_format=spelling.date_format,
-    )
-    kinds = {name: kind for name in named for kind in (Kind.NUMBER, Kind.DATE) if censuses[name].mostly(kind)}
-    kinds |= {name: Kind.BOOLEAN for name in named if set(censuses[name].cells) == {Shape.BOOLEAN}}
+    censuses = {name: census_of(name, outline.head.column(name), spelling) for name in named}
+    mark = common_mark(censuses.values())
+    found = [column_of(name, census, spelling, mark) for name, census in censuses.items() if census.total]
+    kinds = {c.name: c for c in found if c.kind.is_scalar and set(censuses[c.name].truth_words) <= {"true", "false"}}
     raw = [f"_raw{index}" for index in range(len(outline.schema))]
-    types = {name: TYPED.get(kinds.get(name), pa.string()) for name in named}
+    types = {name: TYPED[kinds[name].kind] if name in kinds else pa.string() for name in named}
     schema = spark_schema(pa.schema([*((name, pa.string()) for name in raw), *types.items()]))
     typed = frame.mapInArrow(partial(_with_typed_copies, raw, named, kinds, spelling), schema)
     return FrameSource(typed.where(where).select(*raw).toDF(*outline.schema.names), source.partitions, outline)
 
 
 def _with_typed_copies(
-    raw: list[str], named: list[str], kinds: dict[str, Kind], spelling: CellOptions, batches: Batches
+    raw: list[str], named: list[str], kinds: dict[str, Column], spelling: CellOptions, batches: Batches
 ) -> Batches:
     for batch in batches:
         copies = [
-            _typed(batch.column(name), Column(name, kinds[name]), spelling) if name in kinds else batch.column(name)
-            for name in named
+            _typed(batch.column(name), kinds[name], spelling) if name in kinds else batch.column(name) for name in named
         ]
         yield pa.RecordBatch.from_arrays([*batch.columns, *copies], raw + named)
 
 
 def _typed(cells: pa.Array, column: Column, spelling: CellOptions) -> pa.Array:
-    values, census = to_floats(cells, column, spelling)
-    if census and (error := stray_error(column, census, spelling)):
-        raise error
+    values = floats_of(cells, column, spelling)
     if column.kind is Kind.DATE:
         return pa.array((values * 86_400e3).round() * 1000, from_pandas=True).cast(pa.int64()).cast(TYPED[column.kind])
     return pa.array(values, from_pandas=True).cast(TYPED[column.kind])

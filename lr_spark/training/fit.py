@@ -96,7 +96,7 @@ def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | Non
     summary["options"] = {f.name: getattr(options, f.name) for f in fields(FitOptions) if f.name != "warm_start"}
     roles = {role: name for role, name in data.roles.items() if role != "group"}
     threshold = 0.5 if options.threshold is None or options.tunes_threshold else float(options.threshold)
-    spelling = vars(data.chunker.spelling)
+    spelling = {name: getattr(data.chunker.cell_options, name) for name in ("decimal", "null_value")}
     model = FittedModel(
         data.plan.encoding, coefficients, problem.one_vs_rest, threshold, roles, spelling, summary, statistics
     )

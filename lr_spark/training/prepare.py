@@ -10,11 +10,13 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.moments import Moments, measure
 from lr_spark.core.shards import MemoryShards, Shards
 from lr_spark.core.slab import joined
+from lr_spark.features.cells import refuse
 from lr_spark.features.chunks import Chunker, UsedEntries
-from lr_spark.features.kinds import Selection
+from lr_spark.features.kinds import Kinds
 from lr_spark.features.names import shortened
 from lr_spark.features.planning import Plan, make_plan
 from lr_spark.features.profile import Profile
+from lr_spark.features.selection import Selection
 from lr_spark.features.source import Source
 from lr_spark.features.vectors import is_mostly_unused
 from lr_spark.options import FitOptions
@@ -52,22 +54,24 @@ class Prepared(Staged):
 def stage(source: Source, options: FitOptions, literal: bool = False) -> Staged:
     """Read the data once; again if it belies the guess at its kinds; and a last time if it belies the guess at ids.
 
-    With `literal`, as for the drop-in classes, every entry of a vector is a feature.
+    With `literal`, as for the drop-in classes, numbers are never codes, and every entry of a vector is a feature.
     """
     selection = Selection(source.outline, options)
-    chunker = selection.first_guess()
+    kinds = Kinds(selection, literal)
+    chunker = kinds.first_guess()
     status("Reading the data")
     chunks, profile = source.stage(chunker)
-    if (corrected := selection.with_kinds(chunker, profile)) != chunker:
+    chunker, guessed_right = kinds.corrected(chunker, profile)
+    if not guessed_right:
         status("Reading again, now that each column's kind is known")
-        chunker = corrected
         chunks, profile = source.stage(chunker)
-    ids = selection.ids(chunker, profile)
+    ids = kinds.ids(chunker, profile)
     if _misread_ids(profile, ids):
         status("Reading again, now that the ids are known")
         columns = tuple(column for column in chunker.columns if column.name not in ids)
         chunker = replace(chunker, columns=columns, possible_ids=frozenset())
         chunks, profile = source.stage(chunker)
+    refuse(profile.faults.values())
     entries = {} if literal or _names_entries(options) else _used_entries(chunks, profile)
     return Staged(chunks, chunker, profile, make_plan(selection, chunker, profile, ids, entries), selection.roles)
 

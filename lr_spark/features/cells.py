@@ -1,0 +1,276 @@
+"""What cells mean: numbers and amounts, dates, truth values or text. Training, scoring and filters all ask here.
+
+    census = census_of(name, cells, options)        # for each batch; join them with `Census.merge`
+    column = column_of(name, census, options)       # NUMBER, DATE, BOOLEAN or CATEGORY, with its notation
+    values = floats_of(cells, column, options)      # float64, dates as days since 1970, NaN for missing
+    values = numbers_of(name, cells, options)       # as numbers, with no census
+
+`column_of` judges by the cells alone; kinds.py adds the rules for codes, keys and ids.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from lr_spark.core.matrix import Array
+from lr_spark.errors import InputError
+from lr_spark.features.amounts import DECIMAL_COMMA_UNITS, PERCENT
+from lr_spark.features.columns import Column, Kind, Notation, is_text, kind_of_type
+from lr_spark.features.dates import DateStyle, first_year_of, year_span
+from lr_spark.features.levels import dictionary_of
+from lr_spark.features.parsing import date_styles, named_formats, parse, without_null_numbers
+from lr_spark.features.shapes import NUMBERS, SHOWS_MARK, THREE_AFTER, Census, Mark, Shape
+from lr_spark.features.truth import are_truth_values
+from lr_spark.options import CellOptions
+
+TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+FLOAT64 = pa.float64()
+NEARLY_ALL = 0.9
+MOST_FAULTS_SHOWN = 100
+OR_ELSE = "or use --categorical or --exclude"
+
+
+def census_of(name: str, cells: pa.Array, options: CellOptions) -> Census:
+    """Of text; cells of another type count as the text that they print as."""
+    return _parsed(cells, Column(name, Kind.NUMBER), options)[1]
+
+
+def column_of(name: str, census: Census, options: CellOptions, table_mark: Mark | None = None) -> Column:
+    """A column is of the kind that most of its cells are, and an empty one holds numbers.
+
+    `table_mark` is the decimal mark of the other columns. `fault_of` tells whether all the cells can be read so.
+    """
+    if _holds_dates(name, census, options):
+        style = likely_styles(name, census, options)[0]
+        return Column(name, Kind.DATE, notation=Notation(style=style, first_year=first_year_of(census.years_in(style))))
+    words = census.cells[Shape.TRUTH_WORD]
+    if words and words + census.cells[Shape.BIT] == census.total and are_truth_values(census.truth_words):
+        return Column(name, Kind.BOOLEAN)
+    if 2 * census.numbers > census.total or not census.total:
+        return number_column(name, census, options, table_mark)
+    return Column(name, Kind.CATEGORY)
+
+
+def floats_of(cells: pa.Array, column: Column, options: CellOptions) -> Array:
+    """Of text or typed cells, for a NUMBER, DATE or BOOLEAN column. Raises InputError for a cell that is not one."""
+    values, census = read_floats(cells, column, options)
+    if census is not None and (fault := fault_of(column, census)):
+        raise InputError(fault)
+    return values
+
+
+def numbers_of(name: str, cells: pa.Array, options: CellOptions) -> Array:
+    """Each cell by itself, whatever its unit. `1,5` is 1.5, but `1,234` is an error unless the options tell."""
+    column = Column(name, Kind.NUMBER, notation=Notation(options.decimal))
+    values, census = read_floats(cells, column, options)
+    if census is not None and (fault := _stray_fault(column, census) or _unclear_mark_fault(column, census)):
+        raise InputError(fault)
+    return values
+
+
+def read_floats(cells: pa.Array, column: Column, options: CellOptions) -> tuple[Array, Census | None]:
+    """Like `floats_of`, but a cell that cannot be read becomes NaN, and the census of text shows it."""
+    data_type, wants_date = cells.type, column.kind is Kind.DATE
+    if data_type == FLOAT64 and not wants_date:
+        return without_null_numbers(cells.to_numpy(zero_copy_only=False), options), None
+    if is_text(data_type):
+        return _parsed(cells, column, options)
+    if pa.types.is_dictionary(data_type):
+        return read_floats(cells.dictionary_decode(), column, options)
+    found = kind_of_type(data_type)
+    if found is Kind.NUMBER and wants_date and column.notation.style.format:
+        return _parsed(cells, column, options)  # such as 20240423
+    if found is None or not found.is_scalar or (found is Kind.DATE) != wants_date:
+        raise InputError(f"Column {column.name!r} holds {data_type} where a {column.kind} is needed. Convert it.")
+    if wants_date:
+        return _days(cells), None
+    return without_null_numbers(cells.cast(FLOAT64, safe=False).to_numpy(zero_copy_only=False), options), None
+
+
+def _parsed(cells: pa.Array, column: Column, options: CellOptions) -> tuple[Array, Census]:
+    if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+        return parse(cells.cast(pa.string()), column, options)
+    codes, text = dictionary_of(cells)
+    values, census = parse(text, column, options, np.bincount(codes, minlength=len(text)))
+    return values[codes], census
+
+
+def _days(cells: pa.Array) -> Array:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("s"), safe=False)
+    ticks = cells.cast(pa.int64()).cast(FLOAT64, safe=False).to_numpy(zero_copy_only=False)
+    return ticks / TICKS_A_DAY[cells.type.unit]
+
+
+def number_column(name: str, census: Census, options: CellOptions, table_mark: Mark | None = None) -> Column:
+    unit = min(census.units, key=lambda unit: (-census.units[unit], unit), default="")
+    mark = options.decimal or census.shown_mark or table_mark or _mark_of_money(census, unit)
+    return Column(name, Kind.NUMBER, notation=Notation(mark, unit))
+
+
+def common_mark(censuses: Iterable[Census]) -> Mark | None:
+    """The decimal mark that columns of numbers show, if they agree."""
+    marks = {census.shown_mark for census in censuses if 2 * census.numbers > census.total} - {None}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _mark_of_money(census: Census, unit: str) -> Mark | None:
+    """Money seldom has three decimals: $4,132 is thousands, and so is 4.132 € beside 950 €."""
+    separators = [mark for mark, shape in THREE_AFTER.items() if census.cells[shape]]
+    if unit in ("", PERCENT) or len(separators) != 1:
+        return None
+    if unit not in DECIMAL_COMMA_UNITS:
+        return "."
+    if not census.cells[Shape.WHOLE]:
+        return None
+    return "," if separators == ["."] else "."
+
+
+def _holds_dates(name: str, census: Census, options: CellOptions) -> bool:
+    read, total = max(census.dates.values(), default=0), census.total
+    if named_formats(name, options):
+        return True
+    if 2 * census.numbers > total:
+        return read > NEARLY_ALL * total  # some prices fit a format such as %y%m%d by chance
+    date_like = census.cells[Shape.DATE] + census.cells[Shape.UNKNOWN_ZONE]
+    return 2 * max(read, date_like) > total and census.cells[Shape.NEAR_DATE] <= (1 - NEARLY_ALL) * total
+
+
+def likely_styles(name: str, census: Census, options: CellOptions) -> list[DateStyle]:
+    """Those that read the most cells. With more than one, the column could be read in several ways."""
+    styles = date_styles(name, options)
+    most = max(census.dates[style] for style in styles)
+    best = [style for style in styles if census.dates[style] == most]
+    needed = [style for style in best if census.styled[style]]
+    if not needed:
+        return [DateStyle() if DateStyle() in best else best[0]]
+    if given := [style for style in needed if style.format]:
+        return [given[0], *(each for each in given if {each.order, given[0].order} == {"dmy", "mdy"})]
+    # 23/04/24 might be the 24th of April 2023, but days that vary less than their years are not to be believed.
+    spans = {style: year_span(census.years_in(style))[1] for style in needed}
+    return [style for style in needed if style.order != "ymd" or spans[style] == min(spans.values())]
+
+
+def unclear_dates_fault(column: Column, census: Census, options: CellOptions) -> str | None:
+    """For a census of all the column's cells."""
+    if column.kind is not Kind.DATE or len(styles := likely_styles(column.name, census, options)) == 1:
+        return None
+    example = census.examples.get(DateStyle()) or census.examples.get(Shape.DATE, "")
+    orders = " or ".join(style.told for style in styles)
+    return (
+        f"Column {column.name!r} has dates such as {example!r}, which could all be read {orders}. "
+        f"Say which with --date-format, such as '{column.name}={_format_like(example, str(styles[0].order))}'."
+    )
+
+
+def _format_like(example: str, order: str) -> str:
+    """Of its date alone, which also settles the order in cells that have a time."""
+    mark = next((character for character in example if character in "/.-"), "/")
+    year = "%Y" if example.split(mark, 2)[-1][:4].isdecimal() else "%y"
+    return mark.join({"d": "%d", "m": "%m", "y": year}[field] for field in order)
+
+
+def fault_of(column: Column, census: Census) -> str | None:
+    """Why some of the cells cannot be read as the column says."""
+    if column.kind is Kind.DATE:
+        return _date_fault(column, census)
+    checks = (_stray_fault, _unit_fault, _other_mark_fault, _unclear_mark_fault)
+    return next(filter(None, (check(column, census) for check in checks)), None)
+
+
+def refuse(faults: Iterable[str | None]) -> None:
+    """Raise one error for all of them, if there are any."""
+    found = list(dict.fromkeys(filter(None, faults)))
+    if len(found) > 1:
+        more = [f"... and {len(found) - MOST_FAULTS_SHOWN:,} more."] * (len(found) > MOST_FAULTS_SHOWN)
+        found = [f"{len(found):,} columns cannot be used as they are:", *found[:MOST_FAULTS_SHOWN], *more]
+    if found:
+        raise InputError("\n  ".join(found))
+
+
+def _cannot_read(column: Column, example: str, remedy: str) -> str:
+    return f"Column {column.name!r} holds {column.kind}s, but {example!r} cannot be read as one. {remedy}, {OR_ELSE}."
+
+
+def _stray_fault(column: Column, census: Census) -> str | None:
+    strays = set(census.cells) - NUMBERS - ({Shape.TRUTH_WORD} if column.reads_truth_words else set())
+    if not strays:
+        return None
+    return _cannot_read(column, census.examples[max(strays)], "Correct it, declare it missing with --null-value")
+
+
+def _unit_fault(column: Column, census: Census) -> str | None:
+    own = column.notation.unit or min(census.units, default="")
+    if not (others := sorted(set(census.units) - {own})):
+        return None
+    return (
+        f"Column {column.name!r} has amounts in two units, {own} and {others[0]}, as in "
+        f"{census.examples[others[0]]!r}. Convert them to one, {OR_ELSE}."
+    )
+
+
+def _other_mark_fault(column: Column, census: Census) -> str | None:
+    other = SHOWS_MARK["." if column.notation.decimal == "," else ","]
+    if not census.cells[other]:
+        return None
+    return _cannot_read(column, census.examples[other], "Set --decimal, give all numbers the same decimal mark")
+
+
+def _unclear_mark_fault(column: Column, census: Census) -> str | None:
+    unclear = {Shape.COMMA_AND_THREE: "comma"}
+    if DECIMAL_COMMA_UNITS & set(census.units):
+        unclear[Shape.POINT_AND_THREE] = "point"
+    if column.notation.decimal or not (shapes := [shape for shape in unclear if census.cells[shape]]):
+        return None
+    return (
+        f"Column {column.name!r} has numbers such as {census.examples[shapes[0]]!r}, whose {unclear[shapes[0]]} could "
+        "mark decimals or thousands. Say which with --decimal , or --decimal ."
+    )
+
+
+def _date_fault(column: Column, census: Census) -> str | None:
+    style = column.notation.style
+    if census.dates[style] == census.total:
+        return None
+    if census.cells[Shape.UNKNOWN_ZONE]:
+        return (
+            f"Column {column.name!r} has times such as {census.examples[Shape.UNKNOWN_ZONE]!r}, whose zone is unknown "
+            "or has several meanings. Write it as an offset such as +05:30, or use --exclude."
+        )
+    example = census.examples.get(style) or census.examples[max(census.cells)]
+    remedy = "Correct it, declare it missing with --null-value, give the pattern with --date-format"
+    return _cannot_read(column, example, remedy if style == DateStyle() else f"They are read {style.told}. {remedy}")
+
+
+def read_alike(one: Column, other: Column, census: Census) -> bool:
+    """Whether the cells of the census get the same values in both."""
+    mine, theirs = one.notation, other.notation
+    if one.kind is not other.kind or mine.codes != theirs.codes:
+        return False
+    if one.kind is Kind.DATE:
+        short_years = [year for year in census.years_in(theirs.style) if year < 100]
+        same_years = all((year - mine.first_year) // 100 == (year - theirs.first_year) // 100 for year in short_years)
+        return same_years and (
+            mine.style == theirs.style or not census.styled[mine.style] + census.styled[theirs.style]
+        )
+    return (mine.decimal == ",") == (theirs.decimal == ",") or not any(map(census.cells.get, THREE_AFTER.values()))
+
+
+def for_new_data(column: Column, head: Census, given: CellOptions, table_mark: Mark | None) -> Column:
+    """How scoring reads a model's column: as in training, unless options or the first rows plainly say otherwise."""
+    notation = column.notation
+    if column.kind is Kind.DATE:
+        formats, likely = (
+            [s for s in date_styles(column.name, given) if s.format],
+            likely_styles(column.name, head, given),
+        )
+        if head.styled[likely[0]] and len(likely) == 1 and (likely[0].format or notation.style == DateStyle()):
+            notation = replace(notation, style=likely[0])
+        elif formats and (not head.total or named_formats(column.name, given)):
+            notation = replace(notation, style=formats[0])
+    elif column.kind.is_scalar:
+        found = number_column(column.name, head, given, table_mark or notation.decimal).notation
+        notation = replace(notation, decimal=found.decimal, unit=notation.unit or found.unit)
+    return replace(column, notation=notation)

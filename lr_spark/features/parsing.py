@@ -1,0 +1,255 @@
+"""The one parser of text cells. A cell's value follows from its text and its column's notation alone."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lr_spark.core.matrix import Array
+from lr_spark.features import amounts, date_patterns
+from lr_spark.features.amounts import NumberForm, number_form, numbers_in
+from lr_spark.features.columns import Column, Kind
+from lr_spark.features.dates import FIELDS_IN_ORDER, LIKELY_YEARS, DateForm, Dates, DateStyle, date_form
+from lr_spark.features.fingerprints import bytes_of
+from lr_spark.features.names import folded, shortened
+from lr_spark.features.shapes import MISSING_SCALARS, SHOWS_MARK, THREE_AFTER, Census, Shape
+from lr_spark.features.templates import SPACES, ZERO, Group, groups_of
+from lr_spark.features.truth import TRUTH
+from lr_spark.options import CellOptions
+
+INFINITIES = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")}
+FEWEST_DATE_DIGITS = 6  # a shorter whole number is a date only if --date-format names its column
+PROBED_CELLS = 200  # Arrow is slow to fail on a whole column
+POINT = ord(".")
+_PLAIN_FRACTION = re.compile(r"-?\d{1,6}\.(\d?[1-9]|[1-9]0|\d{3,8}[1-9]\d*)")  # and not such as 1.234
+
+
+def named_formats(name: str, options: CellOptions) -> list[str]:
+    return [each for column, each in options.date_formats if column is not None and folded(column) == folded(name)]
+
+
+def date_styles(name: str, options: CellOptions) -> list[DateStyle]:
+    """Those that a column may have."""
+    if named := named_formats(name, options):
+        return list(map(DateStyle.of, named))
+    given = [DateStyle.of(each) for column, each in options.date_formats if column is None]
+    return [*given, DateStyle(), *(DateStyle(None, order) for order in FIELDS_IN_ORDER)]
+
+
+def null_numbers(options: CellOptions) -> list[float]:
+    found = []
+    for token in options.null_value:
+        with suppress(ValueError):
+            found.append(float(token.replace(",", ".") if options.decimal == "," else token))
+    return found
+
+
+def without_null_numbers(values: Array, options: CellOptions) -> Array:
+    return np.where(np.isin(values, null_numbers(options)), np.nan, values) if options.null_value else values
+
+
+def parse(text: pa.Array, column: Column, options: CellOptions, counts: Array | None = None) -> tuple[Array, Census]:
+    """The values of a string array, with NaN for a cell that is missing or not of the column's kind, and its census.
+
+    Each cell stands for `counts` cells.
+    """
+    styles = list(dict.fromkeys([*date_styles(column.name, options), column.notation.style]))
+    named = bool(named_formats(column.name, options))
+    if column.kind is Kind.NUMBER and counts is None and not named:
+        digit_dates = any(style.format and date_patterns.is_all_digits(style.format) for style in styles)
+        if not digit_dates and (plain := _plain_numbers(text, column, options)):
+            return plain
+    reader = _Reader(text, column, options, counts, styles, named)
+    if len(text):
+        formats = tuple(style.format for style in styles if style.format)
+        for group in groups_of(_without_null_text(text, options), _worth_a_look(formats)):
+            reader.read(group)
+    return reader.values, reader.census
+
+
+@lru_cache
+def _worth_a_look(formats: tuple[str, ...]) -> str:
+    words = map(re.escape, [*MISSING_SCALARS, *TRUTH, *INFINITIES])
+    patterns = [amounts.PATTERN, *date_patterns.PATTERNS, *map(date_patterns.pattern_of, formats), *words]
+    return re.sub(r"\?P<\w+>", "?:", f"^[{SPACES}]*(?:{'|'.join(patterns)})[{SPACES}]*$")
+
+
+def _without_null_text(text: pa.Array, options: CellOptions) -> pa.Array:
+    if options.null_value:
+        tokens = pa.array([token.strip().lower() for token in options.null_value])
+        text = pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), tokens), "", text)
+    return text.fill_null("") if text.null_count else text
+
+
+class _Reader:
+    """Fills in the values and the census, group by group."""
+
+    def __init__(
+        self,
+        text: pa.Array,
+        column: Column,
+        options: CellOptions,
+        counts: Array | None,
+        styles: list[DateStyle],
+        named: bool,
+    ) -> None:
+        self.text, self.column, self.options, self.counts = text, column, options, counts
+        self.styles, self.any_number_may_be_a_date = styles, named
+        self.values, self.census = np.full(len(text), np.nan), Census()
+
+    def read(self, group: Group) -> None:
+        if group.template is None:
+            self._count(Shape.TEXT, group.rows)
+            return
+        word = group.template.strip().lower()
+        if word in MISSING_SCALARS:
+            return
+        if word in TRUTH:
+            self.census.truth_words[word] += self._count(Shape.TRUTH_WORD, group.rows)
+            if self.column.reads_truth_words:
+                self.values[group.rows] = TRUTH[word]
+        elif word in INFINITIES:
+            self._take_numbers(
+                group.rows, without_null_numbers(np.full(len(group.rows), INFINITIES[word]), self.options)
+            )
+            self._count(Shape.WHOLE, group.rows)
+        elif form := number_form(group.template):
+            present = self._read_numbers(group, form)
+            if self.any_number_may_be_a_date or (word.isdecimal() and len(word) >= FEWEST_DATE_DIGITS):
+                self._read_dates(group, present)
+        else:
+            self._count_as_dates(group, self._read_dates(group, np.full(len(group.rows), True)))
+
+    def _cells(self, rows: Array) -> int:
+        return len(rows) if self.counts is None else int(self.counts[rows].sum())
+
+    def _note_example(self, key: Shape | str | DateStyle, rows: Array) -> None:
+        if len(rows) and key not in self.census.examples:
+            self.census.examples[key] = shortened(self.text[int(rows[0])].as_py().strip())
+
+    def _count(self, shape: Shape, rows: Array) -> int:
+        self._note_example(shape, rows)
+        if cells := self._cells(rows):
+            self.census.cells[shape] += cells
+        return cells
+
+    def _take_numbers(self, rows: Array, values: Array) -> None:
+        if self.column.kind is not Kind.DATE:
+            self.values[rows] = values
+
+    def _read_numbers(self, group: Group, form: NumberForm) -> Array:
+        """Returns which cells are not missing."""
+        mark = form.marks if len(form.marks) == 1 else self.column.notation.decimal or "."
+        values = numbers_in(group, form, mark)
+        first_digits = group.characters[:, form.digits[0]]
+        two_ways = np.full(len(values), False)
+        if form.separator:
+            two_ways, mark = first_digits != ZERO, form.separator
+            if not two_ways.all():
+                values = np.where(two_ways, values, numbers_in(group, form, mark))
+        values = without_null_numbers(values, self.options)
+        self._take_numbers(group.rows, values)
+        present, census = values == values, self.census
+        if form.separator or len(form.marks) == 1:
+            self._count(THREE_AFTER[mark], group.rows[present & two_ways])
+            self._count(SHOWS_MARK[mark], group.rows[present & ~two_ways])
+        else:
+            is_bit = ((values == 0) | (values == 1)) & (not form.unit)
+            self._count(Shape.BIT, group.rows[is_bit])
+            self._count(Shape.WHOLE, group.rows[present & ~is_bit])
+        census.fractions = census.fractions or bool(((np.floor(values) < values) & ~two_ways).any())
+        census.leading_zeros |= form.is_bare and bool((present & (first_digits == ZERO)).any())
+        if form.unit and present.any():
+            census.units[form.unit] += self._cells(rows := group.rows[present])
+            self._note_example(form.unit, rows)
+        return present
+
+    def _read_dates(self, group: Group, present: Array) -> list[Dates]:
+        """In every style, since only all the cells together tell which is right."""
+        by_form: dict[DateForm, tuple[Dates, int, dict[int, int]]] = {}
+        for style in self.styles:
+            form = date_form(str(group.template), style)
+            if form is None or (form.has("epoch") and not self.any_number_may_be_a_date):
+                self._note_example(style, group.rows)
+                continue
+            if form not in by_form:
+                dates = Dates(group, form)
+                dates.valid &= present
+                by_form[form] = dates, self._cells(group.rows[dates.valid]), self._years(group, dates)
+            dates, cells, years = by_form[form]
+            self.census.dates[style] += cells
+            self.census.styled[style] += cells * form.needs_style
+            self.census.years.update({(style, year): count for year, count in years.items()})
+            self._note_example(style, group.rows[present & ~dates.valid])
+            if self.column.kind is Kind.DATE and style == self.column.notation.style:
+                self.values[group.rows] = dates.days(self.column.notation.first_year)
+        return [dates for dates, _, _ in by_form.values()]
+
+    def _years(self, group: Group, dates: Dates) -> dict[int, int]:
+        weights = None if self.counts is None else self.counts[group.rows[dates.valid]]
+        cells = np.bincount(dates.years[dates.valid], weights)
+        likely = range(100) if dates.form.has_short_year else LIKELY_YEARS
+        return {year: int(cells[year]) for year in np.flatnonzero(cells).tolist() if year in likely}
+
+    def _count_as_dates(self, group: Group, readings: list[Dates]) -> None:
+        if not readings:
+            # Its own format may not fit a column, which leaves a cell such as 03/04/2024 no less a date.
+            self._count(
+                Shape.DATE if date_form(str(group.template), DateStyle(None, "dmy")) else Shape.TEXT, group.rows
+            )
+        elif readings[0].form.zone_hours is None:
+            self._count(Shape.UNKNOWN_ZONE, group.rows)
+        elif readings[0].form.is_unmistakable:
+            self._count(Shape.DATE, group.rows)
+        else:
+            valid = np.logical_or.reduce([dates.valid for dates in readings])
+            self._count(Shape.DATE, group.rows[valid])
+            self._count(Shape.NEAR_DATE, group.rows[~valid])
+
+
+def _plain_numbers(text: pa.Array, column: Column, options: CellOptions) -> tuple[Array, Census] | None:
+    """The usual case, which Arrow converts by itself. The census tells which shapes occur, but not how often."""
+    try:
+        text[:PROBED_CELLS].cast(pa.float64())
+        values = without_null_numbers(text.cast(pa.float64()).to_numpy(zero_copy_only=False), options)
+    except pa.ArrowInvalid:
+        return None
+    present = values == values
+    if not (cells := int(np.count_nonzero(present))):
+        return values, Census()
+    first = text[int(np.argmax(present))].as_py()
+    if column.notation.decimal != "," and _PLAIN_FRACTION.fullmatch(first):
+        return values, Census(Counter({Shape.POINT: cells}), fractions=True, examples={Shape.POINT: shortened(first)})
+    census = _census_of_plain(text if cells == len(text) else text.filter(pa.array(present)), values[present])
+    return None if column.notation.decimal == "," and census.cells[Shape.POINT_AND_THREE] else (values, census)
+
+
+def _census_of_plain(text: pa.Array, values: Array) -> Census:
+    data, edges = bytes_of(text)
+    census, points = Census(), int(np.count_nonzero(data == POINT))
+    is_fraction, threes = np.floor(values) < values, 0
+    if points:
+        sizes, lengths = np.abs(values), np.diff(edges)
+        three = (lengths > 4) & (data[np.maximum(edges[1:] - 4, 0)] == POINT) & (sizes >= 1) & (sizes < 1000)
+        is_fraction, threes = is_fraction & ~three, int(np.count_nonzero(three))
+        for shape, cells in ((Shape.POINT_AND_THREE, threes), (Shape.POINT, points - threes)):
+            if cells:
+                has_shape = three if shape is Shape.POINT_AND_THREE else _has_point(text) & ~three
+                census.cells[shape], census.examples[shape] = cells, shortened(text[int(np.argmax(has_shape))].as_py())
+    if points < len(text):
+        shape = Shape.BIT if ((values == 0) | (values == 1)).all() else Shape.WHOLE
+        census.cells[shape], census.examples[shape] = len(text) - points, shortened(text[0].as_py())
+    census.fractions = bool(is_fraction.any())
+    if not census.fractions and len(data) > len(text):
+        zeros = np.flatnonzero(data[edges[:-1]] == ZERO)
+        longer = zeros[edges[zeros + 1] - edges[zeros] > 1]
+        census.leading_zeros = bool((data[edges[longer] + 1] - np.uint8(ZERO) < 10).any())
+    return census
+
+
+def _has_point(text: pa.Array) -> Array:
+    return pc.match_substring(text, ".").to_numpy(zero_copy_only=False)
