@@ -130,7 +130,12 @@ def hard_case(seed, hashed=False):
         options = {"hash": list(levels), "hash_bits": cells.pick([3, 18])}
     classes = 3 if seed % 3 == 2 else 2
     options |= {"offset": "o"} if classes == 2 else {"multiclass": cells.pick(["ovr", "multinomial"])}
-    options |= {"decimal": decimal, "date_format": f"dated={date_format}", "null_value": ["-999"], "case_sensitive": seed % 4 == 3}
+    options |= {
+        "decimal": decimal,
+        "date_format": f"dated={date_format}",
+        "null_value": ["-999"],
+        "case_sensitive": seed % 4 == 3,
+    }
     table = pa.table({**scalars, **levels, "label": cells.rng.integers(classes, size=ROWS)})
     features = [name for name in table.column_names if name not in ("label", "o")]
     return table, lr_spark.train(table, features=features, reg_param=0.02, l1_ratio=cells.pick([0, 0.3]), **options)

@@ -46,7 +46,11 @@ def test_other_words_for_a_level_match_as_in_predict():
     table = pa.table({"student": [True, False], "zip": [2134, 94110], "bit": ["y", "No"]})
     expected = probabilities(model, pa.table(columns))
     feeds = {"student": np.array(["true", "0"], object), "zip": np.array(["2134", "94110"], object)}
-    for found in probabilities(model, table), on_duckdb(model, table), on_onnx(model, feeds | {"bit": np.array([1.0, 0])}):
+    for found in (
+        probabilities(model, table),
+        on_duckdb(model, table),
+        on_onnx(model, feeds | {"bit": np.array([1.0, 0])}),
+    ):
         np.testing.assert_allclose(found, expected)
 
 

@@ -96,7 +96,7 @@ def export(
     if output is None and format == "onnx":
         raise InputError("ONNX is binary: name a file with --output.")
     with Engine() as engine:
-        data = exported(load_model(engine.model_place(model)).with_entries_of(None), format, dialect)
+        data = exported(load_model(engine.model_place(model)), format, dialect)
     if output is None:
         display.print_output(data.decode())
         return

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from lr_spark.core.matrix import Array
+from lr_spark.features import parsing
 from lr_spark.features.encoding import EncodedColumn
 from lr_spark.features.levels import MISSING_TEXT, keys_of
-from lr_spark.features import parsing
 from lr_spark.features.shapes import MISSING_SCALARS
 from lr_spark.model.fitted import FittedModel
 from lr_spark.options import CellOptions
@@ -45,8 +45,8 @@ def with_aliases_as_levels(model: FittedModel) -> FittedModel:
 
 def _aliases(model: FittedModel, column: EncodedColumn) -> dict[str, int]:
     """And their places. Among codes, the words for a missing number are aliases too."""
-    keys, places = (each[len(column.levels) :] for each in model.encoding.level_keys(column))
-    aliases = dict(zip(keys.to_pylist(), places.tolist(), strict=True))
+    (keys, places), own = model.encoding.level_keys(column), len(column.levels)
+    aliases = dict(zip(keys[own:].to_pylist(), places[own:].tolist(), strict=True))
     words = [*MISSING_SCALARS, *model.spelling.get("null_value", ())] if column.notation.codes else []
     cased = pa.array([change(word) for word in words if word for change in (str, str.upper, str.title)], pa.string())
     return aliases | dict.fromkeys(keys_of(cased, model.encoding.case_sensitive).to_pylist(), column.missing_place)

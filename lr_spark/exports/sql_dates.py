@@ -84,7 +84,11 @@ def _days(dialect: Dialect, first_year: str) -> str:
     year = integer("year", DEFAULT_YEAR)
     year = case([(f"length({text['year']}) = 2", f"{first_year} + ({year} + 100 - {first_year} % 100) % 100")], year)
     month = f"coalesce({integer('month', 1)}, {_looked_up(dialect, text['month'], MONTHS)})"
-    parts = (f"lpad(CAST({year} AS STRING), 4, '0')", f"CAST({month} AS STRING)", f"CAST({integer('day', 1)} AS STRING)")
+    parts = (
+        f"lpad(CAST({year} AS STRING), 4, '0')",
+        f"CAST({month} AS STRING)",
+        f"CAST({integer('day', 1)} AS STRING)",
+    )
     date = "try_cast(" + " || '-' || ".join(parts) + " AS DATE)"
     hour, half = integer("hour", 0), text["half"]
     hour = case([(f"{half} = 'a'", f"{hour} % 12"), (f"{half} = 'p'", f"{hour} % 12 + 12"), (f"{hour} <= 24", hour)])

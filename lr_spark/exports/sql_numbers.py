@@ -40,7 +40,9 @@ def _cell(dialect: Dialect, name: str) -> str:
 def _from_text(dialect: Dialect, column: Column, spelling: dict[str, Any]) -> str:
     branches = [(is_missing(dialect, "text_", spelling), "NULL")]
     for value in (False, True) if column.reads_truth_words else ():
-        branches.append((dialect.among("lower(text_)", [word for word in TRUTH if TRUTH[word] == value]), number(value)))
+        branches.append(
+            (dialect.among("lower(text_)", [word for word in TRUTH if TRUTH[word] == value]), number(value))
+        )
     bare = "text_"
     if unit := column.notation.unit:
         names = sorted({unit, *(name for name, same in SAME_UNIT.items() if same == unit)}, key=lambda n: (-len(n), n))

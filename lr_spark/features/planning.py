@@ -119,7 +119,9 @@ def _categorical(column: Column, selection: Selection, profile: Profile) -> tupl
         note += f"; {len(levels.variants):,} variants merged (see --case-sensitive)"
     variants = tuple(levels.variants.to_pylist()) if len(levels.variants) <= MAX_VARIANTS else None
     has_missing, notation = profile.missing[column.name] > 0, replace(column.notation, truth=levels.truth)
-    return EncodedColumn(column.name, column.kind, size, 0.0, has_missing, ordered, variants=variants, notation=notation), note
+    return EncodedColumn(
+        column.name, column.kind, size, 0.0, has_missing, ordered, variants=variants, notation=notation
+    ), note
 
 
 def _treatment(name: str, notes: dict[str, str], encoding: Encoding, profile: Profile) -> dict[str, Any]:

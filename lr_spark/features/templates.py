@@ -16,7 +16,7 @@ from lr_spark.features.fingerprints import bytes_of
 
 DIGITS_TO_NINES = bytes.maketrans(b"012345678", b"9" * 9)
 ZERO = ord("0")
-SPACES = " \t\r\n\u00a0\u2009\u202f"
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # the last is the ideographic space
 FEW_TEMPLATES = 200  # Python sifts this many sooner than Arrow compiles a long pattern
 LONGEST_TEMPLATE = 400  # bytes: the largest float64, written out in full
 

@@ -61,9 +61,9 @@ class FittedModel:
             | {name: pa.array(matrix[rows, features[places]], from_pandas=True) for name, matrix in numbers.items()}
         )
 
-    def with_entries_of(self, other: Encoding | None) -> "FittedModel":
-        """The model with the features that `other` has for each vector; by default, with one for every entry."""
-        old, wanted = self.encoding, {folded(c.name): c.entries for c in other.columns} if other else {}
+    def with_entries_of(self, other: Encoding) -> "FittedModel":
+        """The model with the features that `other` has for each vector, as a warm start needs."""
+        old, wanted = self.encoding, {folded(c.name): c.entries for c in other.columns}
         columns = [replace(c, entries=wanted.get(folded(c.name))) if c.kind.is_vector else c for c in old.columns]
         if all(column.entries is None for column in (*old.columns, *columns)):
             return self
