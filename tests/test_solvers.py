@@ -66,7 +66,7 @@ def test_textbook_descent_is_followed_step_for_step():
 
 
 def test_a_rate_that_diverges_is_reported():
-    with pytest.raises(RejectedModel, match="--learning-rate"):
+    with pytest.raises(RejectedModel, match="`learning_rate`"):
         lr_spark.train(table_of(*numbers()), solver="gd", learning_rate=1e4, reg_param=1)
 
 
