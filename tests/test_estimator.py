@@ -61,3 +61,13 @@ def test_an_unfinished_fit_warns_and_a_warm_start_goes_on():
 def test_a_solver_that_would_change_the_optimum_is_refused_by_name():
     with pytest.raises(ValueError, match="liblinear"):
         LogisticRegression(solver="liblinear").fit(*numbers())
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs", "gd"])
+def test_two_class_softmax_with_l1_has_the_probabilities_of_the_binary_model(solver):
+    """Its rows may share a coefficient in any way, at the same L1 penalty."""
+    X, y = numbers()
+    X /= X.std(axis=0)
+    ours = LogisticRegression(C=0.1, l1_ratio=1, multi_class="multinomial", solver=solver, tol=1e-12).fit(X, y)
+    theirs = Theirs(C=0.1, l1_ratio=1, solver="saga", tol=1e-10, max_iter=9999, random_state=0).fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)

@@ -177,3 +177,16 @@ def test_many_levels_take_few_passes_to_the_optimum_of_scikit_learn(classes):
     summary = lr_spark.train(table_of(codes, y), categorical=[f"x{j}" for j in range(12)]).summary
     assert summary["objective"] == pytest.approx(objective(X, y, matrix_of_peer(peer), 1 / len(y)), rel=1e-6)
     assert summary["passes"] <= 20
+
+
+@pytest.mark.parametrize(("option", "sign"), [("upper_bound", 1), ("lower_bound", -1)])
+def test_a_bound_on_a_number_spares_its_missing_indicator(option, sign):
+    x, ones = np.repeat([-0.5, 0.5, np.nan], 40), np.tile(np.arange(40), 3) < np.repeat([30, 10, 30], 40)
+    table = {"x": x, "label": ones if sign == 1 else ~ones}
+
+    def fitted(*names):
+        model = lr_spark.train(table, reg_param=0, tol=1e-12, **{option: dict.fromkeys(names, 0)})
+        return matrix_of(model)[0, :2] * sign
+
+    np.testing.assert_allclose(fitted("x"), [-2 * np.log(3), np.log(3)], rtol=1e-5)
+    assert fitted("x", "x=(missing)")[1] == 0

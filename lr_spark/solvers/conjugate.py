@@ -6,10 +6,12 @@ import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes, Point
-from lr_spark.solvers.hessians import DAMPING, Bfgs, Hessian, Secant
+from lr_spark.solvers.corner import DAMPING
+from lr_spark.solvers.hessians import Bfgs, Hessian, Secant
 from lr_spark.solvers.quadratic import Proposal, propose
 
-SECANTS = 10
+# Old steps keep the directions conjugate where rounding or a kink would spoil them.
+FEWEST_SECANTS, MOST_SECANTS, SECANT_ENTRIES = 10, 50, 2**20
 SPENT_BELOW = 0.003  # a step that adds less than this share of the gain so far
 
 
@@ -43,17 +45,21 @@ class NewtonModel:
         penalty = self.objective.penalty
         proposal = propose(self.u, self.gradient, Bfgs(preconditioner, self.secants), penalty, rounds)
         step = proposal.target - self.u
+        if not proposal.slope < 0 and self.secants:
+            return (yield from replace(self, secants=()).improved(preconditioner, rounds))
         if not proposal.slope < 0:
             return replace(self, last_gain=0.0)
-        bent = (yield from self.objective.hessian_times(self.point.u, step)) + penalty.l2 * step
         # Between exactly collinear columns the curvature is rounding, which must not earn an endless step.
-        curvature = max(float(step @ bent), DAMPING * self.point.loss * float(step @ step) / 100, 1e-300)
+        least = DAMPING * self.point.loss / self.objective.space.classes / 10
+        bent = (yield from self.objective.hessian_times(self.point.u, step)) + (penalty.l2 + least) * step
+        curvature = max(float(step @ bent), least * float(step @ step), 1e-300)
         length = -proposal.slope / curvature
         if not penalty.smooth and length > 0.7:
             length = self._length_beyond(proposal.target, bent, curvature)
         u = proposal.target if length == 1 else penalty.clip(self.u + length * step)
         gain = -length * float(self.gradient @ step) - length**2 * curvature / 2 - penalty.l1_change(self.u, u)
-        secants = (*self.secants, Secant(step, bent, curvature))[-SECANTS:]
+        kept = int(np.clip(SECANT_ENTRIES // len(u), FEWEST_SECANTS, MOST_SECANTS))
+        secants = (*self.secants, Secant(step, bent, curvature))[-kept:]
         return NewtonModel(
             self.objective, self.point, u, self.gradient + length * bent, self.gain + gain, gain, secants
         )

@@ -1,20 +1,16 @@
 """Positive definite stand-ins for the Hessian of the smooth part, L2 term included."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import linalg
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Curvature
+from lr_spark.solvers.corner import Corner
 
-# Relative to the diagonal: enough to factor exactly collinear columns, too little to hide nearly collinear ones.
-DAMPING = 1e-14
-STRONG_DAMPING = 1e-2  # enough to keep a step along collinear columns short
 TINY_CURVATURE = 1e-30
-FULL_RANK_ABOVE = 1e-10  # the reciprocal of the condition number
 
 
 class Hessian(Protocol):
@@ -34,7 +30,7 @@ class HeadAndDiagonal:
     """Dense among the `head` coordinates and diagonal elsewhere. Vectors may be the rows of a matrix."""
 
     head: Array
-    dense: Array
+    dense: Corner
     diagonal: Array
 
     @staticmethod
@@ -49,7 +45,7 @@ class HeadAndDiagonal:
         np.fill_diagonal(dense, own + l2[curvature.head] + floor)
         # A rare feature's curvature comes from a few rows and swings from step to step; the mean steadies it.
         elsewhere = 0 if curvature.diagonal is None else (curvature.diagonal + curvature.diagonal.mean()) / 2
-        return HeadAndDiagonal(curvature.head, dense, elsewhere + l2 + floor)
+        return HeadAndDiagonal(curvature.head, Corner.of(dense), elsewhere + l2 + floor)
 
     @staticmethod
     def at_most(curvature: Curvature, l2: Array) -> "HeadAndDiagonal":
@@ -57,47 +53,30 @@ class HeadAndDiagonal:
         return HeadAndDiagonal.of(Curvature(curvature.head, curvature.dense * curvature.share, None, 1.0), l2)
 
     def damped(self) -> "HeadAndDiagonal":
-        dense = self.dense.copy()
-        dense.flat[:: len(dense) + 1] *= 1 + STRONG_DAMPING
-        return replace(self, dense=dense)
+        return replace(self, dense=self.dense.damped())
 
     @property
     def has_full_rank(self) -> bool:
         """Whether it is all dense, and clearly not singular."""
-        if not 0 < len(self.head) == len(self.diagonal):
-            return False
-        return bool(linalg.lapack.dpocon(self._factor[0], np.abs(self.dense).sum(axis=0).max())[0] > FULL_RANK_ABOVE)
-
-    @cached_property
-    def _factor(self) -> Any:
-        damping = DAMPING
-        while True:
-            damped = self.dense.copy()
-            damped.flat[:: len(damped) + 1] *= 1 + damping
-            try:
-                return linalg.cho_factor(damped.T, overwrite_a=True, check_finite=False)
-            except linalg.LinAlgError:
-                if damping > len(damped) * 1e6:
-                    raise
-                damping *= 10
+        return 0 < len(self.head) == len(self.diagonal) and self.dense.has_full_rank
 
     def times(self, vector: Array) -> Array:
         product = vector * self.diagonal
-        product[..., self.head] = vector[..., self.head] @ self.dense
+        product[..., self.head] = self.dense.times(vector[..., self.head])
         return product
 
     def solve(self, vector: Array) -> Array:
         solution = vector / self.diagonal
         if len(self.head):
-            solution[..., self.head] = linalg.cho_solve(self._factor, vector[..., self.head].T, check_finite=False).T
+            solution[..., self.head] = self.dense.solve(vector[..., self.head])
         return solution
 
     def within(self, chosen: Array) -> "HeadAndDiagonal":
         if chosen.all():
             return self
-        kept = np.flatnonzero(chosen[self.head])
+        kept = chosen[self.head]
         head = np.searchsorted(np.flatnonzero(chosen), self.head[kept])
-        return HeadAndDiagonal(head, self.dense.take(kept, axis=0).take(kept, axis=1), self.diagonal[chosen])
+        return HeadAndDiagonal(head, self.dense.within(kept), self.diagonal[chosen])
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Point
-from lr_spark.core.penalty import Penalty
 from lr_spark.solvers.budget import is_narrow
-from lr_spark.solvers.hessians import DAMPING, TINY_CURVATURE, HeadAndDiagonal
+from lr_spark.solvers.corner import DAMPING
+from lr_spark.solvers.hessians import TINY_CURVATURE, HeadAndDiagonal
 from lr_spark.solvers.quadratic import largest_gain
 from lr_spark.solvers.solution import Gap
 
@@ -64,7 +64,7 @@ class Floor:
         """What tells a solver to stop. For a wide model it is a guess, which `verification` then puts to the test."""
         if is_narrow(objective.space):
             return Floor.of_penalty(objective, diagonal)
-        return Floor(_likely_curvature(objective.penalty, diagonal), "estimate")
+        return Floor(_likely_curvature(objective, diagonal), "estimate")
 
     def gap(self, objective: Objective, point: Point) -> Gap:
         if self.curvature is None:
@@ -73,9 +73,13 @@ class Floor:
         return Gap(relative(objective, point, gain), self.method)
 
 
-def _likely_curvature(penalty: Penalty, diagonal: Array) -> Array:
-    flattest = FLATTEST_UNDER_L1 if penalty.l1.any() and not penalty.l2.any() else FLATTEST
-    return np.maximum(penalty.l2, diagonal.clip(TINY_CURVATURE) / flattest)
+def _likely_curvature(objective: Objective, diagonal: Array) -> Array:
+    penalty, diagonal = objective.penalty, diagonal.clip(TINY_CURVATURE)
+    if penalty.l2.any() or not penalty.l1.any():
+        return np.maximum(penalty.l2, diagonal / FLATTEST)
+    # Along collinear indicators only L1 acts. Its kinks lie within about one unit of log-odds, and add up to this.
+    kinks = np.where(objective.space.is_indicator & (penalty.l1 > 0), penalty.l1 * objective.space.unit, np.inf)
+    return np.minimum(diagonal / FLATTEST_UNDER_L1, kinks)
 
 
 @dataclass(frozen=True)
@@ -92,12 +96,11 @@ class Distance:
 
     def likely(self, u: Array, gradient: Array) -> float:
         """If no direction were very flat."""
-        penalty = self.objective.penalty
-        return penalty.proximal_gain(u, gradient, _likely_curvature(penalty, self.diagonal))
+        return self.objective.penalty.proximal_gain(u, gradient, _likely_curvature(self.objective, self.diagonal))
 
     def from_gradient(self, u: Array, gradient: Array) -> float:
         penalty, indicator = self.objective.penalty, self.objective.space.is_indicator
-        likely = penalty.proximal_gains(u, gradient, _likely_curvature(penalty, self.diagonal))
+        likely = penalty.proximal_gains(u, gradient, _likely_curvature(self.objective, self.diagonal))
         if indicator.all():
             return float(likely.sum())
         return float(likely @ indicator) + self.from_slopes(u, penalty.steepest_slope(u, gradient) * ~indicator)

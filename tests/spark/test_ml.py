@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pyspark.ml import Pipeline, PipelineModel, classification
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
-from pyspark.ml.feature import StandardScaler
+from pyspark.ml.feature import OneHotEncoder, StandardScaler, StringIndexer, VectorAssembler
 from pyspark.ml.linalg import DenseMatrix, Vectors
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from pyspark.sql import functions
@@ -56,6 +56,24 @@ def test_the_same_script_gives_the_same_model_with_either_import(data, params):
     assert predictions(ours, data) == predictions(theirs, data)
     assert ours.converged and ours.summary.accuracy == pytest.approx(theirs.evaluate(data).accuracy)
     assert ours.summary.objectiveHistory[-1] == pytest.approx(theirs.summary.objectiveHistory[-1], rel=1e-6)
+
+
+@pytest.mark.parametrize("label", ["label", "three"])
+def test_an_unseen_level_scores_as_in_mllib_though_the_one_hot_columns_are_collinear(spark, label):
+    rng = np.random.default_rng(0)
+    jobs, towns = rng.choice(list("abcd"), 300, p=[0.6, 0.2, 0.1, 0.1]).tolist(), rng.choice(list("xyz"), 300).tolist()
+    rows = zip(jobs, towns, X[:, 0].tolist(), (1.0 * (Y == 1)).tolist(), (1.0 * Y).tolist(), strict=True)
+    frame = spark.createDataFrame(list(rows), ["job", "town", "x", "label", "three"]).coalesce(1)
+    stages = [
+        StringIndexer(inputCols=["job", "town"], outputCols=["j", "t"], handleInvalid="keep"),
+        OneHotEncoder(inputCols=["j", "t"], outputCols=["jobs", "towns"]),
+        VectorAssembler(inputCols=["jobs", "towns", "x"], outputCol="features"),
+    ]
+    encoder = Pipeline(stages=stages).fit(frame)
+    seen, unseen = encoder.transform(frame), encoder.transform(frame.withColumn("job", functions.lit("new")))
+    ours, theirs = (module.LogisticRegression(labelCol=label, tol=1e-12).fit(seen) for module in (ml, classification))
+    np.testing.assert_allclose(matrix_of(ours), matrix_of(theirs), atol=1e-3)
+    np.testing.assert_allclose(*(model.transform(unseen).first().probability for model in (ours, theirs)), atol=1e-3)
 
 
 def test_it_has_all_of_mllibs_parameters_defaults_and_accessors(spark):

@@ -1,0 +1,35 @@
+import io
+
+import numpy as np
+import pytest
+from support import numbers, table_of
+
+from lr_spark.options import FitOptions
+from lr_spark.training.checkpoint import Vault
+from lr_spark.training.pipeline import train
+from lr_spark.workflow.tables import with_source
+
+
+def fitted(vault):
+    return with_source(table_of(*numbers()), None, lambda source: train(source, FitOptions.of(), vault=vault)).model
+
+
+def damaged(saved):
+    foreign = io.BytesIO()
+    np.savez(foreign, other=np.arange(3))
+    yield from (b"", b"some other file", foreign.getvalue(), saved[:1], saved[: len(saved) // 2], saved[:-1])
+    for place in np.linspace(0, len(saved) - 1, 12).astype(int):
+        yield saved[:place] + bytes([saved[place] ^ 4]) + saved[place + 1 :]
+
+
+def test_a_damaged_checkpoint_is_ignored_with_a_log_line(caplog):
+    written = []
+    expected = fitted(Vault(lambda: None, written.append, 0))
+    for content in damaged(written[-1]):
+        caplog.clear()
+        model = fitted(Vault(lambda content=content: content, written.append, 60))
+        assert "Ignoring the checkpoint, which is damaged" in caplog.text
+        np.testing.assert_array_equal(model.coefficients, expected.coefficients)
+    resumed = fitted(Vault(lambda: written[-1], written.append, 60))
+    assert resumed.summary["passes"] < expected.summary["passes"]
+    assert resumed.coefficients == pytest.approx(expected.coefficients)
