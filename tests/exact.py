@@ -24,7 +24,7 @@ def exact_minimum(X, y, reg_param=0.0, l1_ratio=0.0):
         penalty = l1 @ np.hypot(theta, smoothing) + l2 @ theta**2 / 2
         return objective(X, y, theta.reshape(rows, -1)) + penalty
 
-    for smoothing in np.geomspace(1, 1e-9, 10) if l1.any() else [1]:
+    for smoothing in np.geomspace(1e7, 1e-8, 16) if l1.any() else [1]:
         for _ in range(100):
             margins = design @ theta.reshape(rows, -1).T
             p = special.expit(margins) if rows == 1 else special.softmax(margins, axis=1)

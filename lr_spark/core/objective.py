@@ -74,11 +74,13 @@ class Objective:
         return point.gradient + self.penalty.l2 * point.u
 
     def least_penalised(self, u: Array) -> Array:
-        """The point with the same margins and the smallest L2 term.
+        """A point with the same probabilities, and a penalty as small as the known flat directions allow.
 
-        Along the slack the loss is flat, which no diagonal shows, so L-BFGS would spend passes on each run of it.
+        No diagonal shows that the loss is flat along them, so a solver would spend passes on each.
         """
-        if not self.penalty.smooth or not self.space.slack:
+        if not self.penalty.smooth:
+            return self._shifted_across_classes(u) if self.space.classes > 1 else u
+        if not self.space.slack:
             return u
         u = u.copy()
         for run in self.space.slack:
@@ -87,6 +89,19 @@ class Objective:
             if (curvature := pull @ direction) > 0:
                 u[run] -= direction * (pull @ u[run] / curvature)
         return u
+
+    def _shifted_across_classes(self, u: Array) -> Array:
+        """Softmax lets a feature's coefficients all move by the same amount. L1 is least if their median is 0."""
+        space, penalty = self.space, self.penalty
+        movable = space.by_feature((penalty.l1 > 0) & np.isinf(penalty.lower) & np.isinf(penalty.upper)).min(axis=0) > 0
+        matrix = space.by_feature(u)
+        lopsided = movable & (np.abs(np.sign(matrix).sum(axis=0)) > (matrix == 0).sum(axis=0))
+        own = matrix[:, lopsided]
+        l1, l2 = (space.by_feature(weight)[0, lopsided] for weight in (penalty.l1, penalty.l2))
+        # With an L2 term too, the best shift is the median of the coefficients and these K + 1 values.
+        steps = np.linspace(-1, 1, space.classes + 1)[:, None]
+        matrix[:, lopsided] -= np.median([*own, *own.mean(axis=0) + steps * l1 / np.maximum(l2, 1e-100)], axis=0)
+        return space.from_features(matrix)
 
     def evaluate(self, u: Array, want: Want | None = None) -> Passes[Point]:
         return (yield from self.evaluate_together([u], want))[0]

@@ -57,6 +57,10 @@ class Space:
         matrix[free] = flat
         return matrix
 
+    def from_features(self, matrix: Array) -> Array:
+        """The inverse of `by_feature`."""
+        return matrix[self.free[:, self.pooled.feature]]
+
     @cached_property
     def unit(self) -> Array:
         """The coefficient that one unit of each coordinate stands for."""

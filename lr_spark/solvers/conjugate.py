@@ -38,7 +38,7 @@ class NewtonModel:
     def proposal(self) -> Proposal:
         start, objective = self.point.u, self.objective
         slope = float(objective.gradient(self.point) @ (self.u - start)) + objective.penalty.l1_change(start, self.u)
-        return Proposal(self.u, self.gain, slope)
+        return Proposal(objective.least_penalised(self.u), self.gain, slope)
 
     def improved(self, preconditioner: Hessian, rounds: int = 5) -> Passes["NewtonModel"]:
         """One step. It takes no pass, and its `last_gain` is 0, if no direction leads down."""

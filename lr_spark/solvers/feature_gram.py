@@ -64,7 +64,7 @@ class FeatureGram:
         covered[:, self.least.head] = slopes[:, self.least.head]
         if space.classes > 1:
             covered -= covered.mean(axis=0)  # moving all classes alike changes no probability
-        rest = (slopes - covered)[space.free[:, space.pooled.feature]]
+        rest = space.from_features(slopes - covered)
         return float((covered * self.lower_bound.solve(covered)).sum() / 2) + distance.from_slopes(u, rest)
 
     def _subgradient(self, u: Array, gradient: Array) -> Array:

@@ -54,7 +54,9 @@ class Memory:
         base = self.base if narrow or not self.secants else Scaled.matching(self.base, self.secants[-1])
         hessian = Bfgs(base, self.secants)
         proposal = propose(point.u, objective.gradient(point), hessian, objective.penalty, rounds=20 if narrow else 3)
-        return proposal if narrow else replace(proposal, target=objective.least_penalised(proposal.target))
+        if narrow and objective.penalty.smooth:
+            return proposal
+        return replace(proposal, target=objective.least_penalised(proposal.target))
 
 
 def lbfgs(objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
@@ -88,7 +90,8 @@ def lbfgs(objective: Objective, start: Array | Point, settings: Settings) -> Pas
         iteration += 1
         if stopping.separates(reached):
             return Solution(reached, Stop.SEPARATED, gap, iteration, tested)
-        futile += proposal.gain < 1e-6 * ROUNDING * value
+        broken_promise = proposal.gain > 1e3 * max(ROUNDING * value, value - objective.value(reached))
+        futile += broken_promise or proposal.gain < 1e-6 * ROUNDING * value
         memory, point = memory.after(objective, point, reached), reached
 
 

@@ -56,7 +56,7 @@ def _projections(objective: Objective, u: Array, loose: Array) -> Passes[list[Ar
         matrix, null = space.by_feature(u), _null_space(gram, threshold, counted)
         for row in np.flatnonzero(free.any(axis=1)):
             matrix[row, head] = _shortest(matrix[row, head], null, counted, lower[row], upper[row])
-        projections.append(matrix[free])
+        projections.append(space.from_features(matrix))
     return projections
 
 
@@ -115,4 +115,4 @@ def _with_classes_centred(objective: Objective, u: Array, loose: Array) -> Array
     matrix = space.by_feature(u)
     most, least = ((matrix - space.by_feature(bound)) for bound in (penalty.lower, penalty.upper))
     shift = np.clip(matrix.mean(axis=0), least.max(axis=0), most.min(axis=0)) * loose
-    return penalty.clip((matrix - shift)[free])
+    return penalty.clip(space.from_features(matrix - shift))

@@ -38,6 +38,8 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
         if narrow:
             hessian = HeadAndDiagonal.of(point.curvature, objective.penalty.l2)
             proposal = propose(point.u, objective.gradient(point), hessian, objective.penalty)
+            if not objective.penalty.smooth:
+                proposal = replace(proposal, target=objective.least_penalised(proposal.target))
             slow = last_gain / 5 < proposal.gain and last_gain < 1e-3 * value
             if slow or proposal.gain < settings.tol * value * point.curvature.share / 10:
                 want = Want(want.head)  # the sample is too poor to give fast steps or to prove convergence

@@ -1,6 +1,7 @@
 """Minimise a quadratic model of the objective, with its L1 term and bounds. No pass over the data."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from lr_spark.core.penalty import Penalty
 from lr_spark.solvers.hessians import Hessian
 
 MOST_ROUNDS = 200
+SOLVED_BELOW = 1e-6  # a round's share of the gain so far
 HAMPERED_BELOW = 1e-2  # the share of its promise that a step keeps when kinks and bounds cut it short
 
 
@@ -33,31 +35,35 @@ def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, round
     return Proposal(target, gain, float(gradient @ (target - u)) + penalty.l1_change(u, target))
 
 
-def largest_gain(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty) -> float:
-    """Of the model. Unlike in `propose`, a coordinate that is held at first may be set free by the others' move."""
+def largest_gain(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, floor: Array) -> float:
+    """Of the model. Unlike in `propose`, a coordinate that is held at first may be set free by the others' move.
+
+    If the search ends short, the slope that is left counts too, at the curvature `floor`.
+    """
     if penalty.smooth:
         return propose(u, gradient, hessian, penalty).gain
-    return _minimise(u, gradient, hessian, penalty, MOST_ROUNDS)[1]
+    target, gain = _minimise(u, gradient, hessian, penalty, MOST_ROUNDS)
+    return gain + penalty.proximal_gain(target, gradient + hessian.times(target - u), floor)
 
 
 def _minimise(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, rounds: int) -> tuple[Array, float]:
-    total = 0.0
-    for _ in range(rounds):
+    """Along collinear columns Newton's direction is huge and drowns the rest, so damped steps then settle the face."""
+    total, before_damping, guide, damped = 0.0, 0.0, hessian, cache(hessian.damped)
+    while rounds:
         slope = penalty.steepest_slope(u, gradient)
         floor, ceiling = penalty.walls(np.where(u != 0, np.sign(u), -np.sign(slope)))
-        free = ~penalty.held(u, slope)
-        direction = _face_direction(u, slope, hessian, free, floor, ceiling)
+        direction = _face_direction(u, slope, guide, ~penalty.held(u, slope), floor, ceiling)
         gain, moved, bent = _best_move(u, slope, direction, hessian, floor, ceiling)
-        hampered = gain < HAMPERED_BELOW * -(slope @ direction) or (gain == 0 and slope.any())
-        if hampered:  # along collinear columns the direction is huge, and drowns the rest of the step
-            direction = _face_direction(u, slope, hessian.damped(), free, floor, ceiling)
-            other = _best_move(u, slope, direction, hessian, floor, ceiling)
-            gain, moved, bent = other if other[0] > gain else (gain, moved, bent)
-        if not gain > 0:
+        if gain > 0:
+            u, gradient, total = moved, gradient + bent, total + gain
+        if guide is hessian and slope.any() and gain <= HAMPERED_BELOW * abs(slope @ direction):
+            guide, before_damping = damped(), total - gain
+            continue
+        rounds -= 1
+        if (gain if guide is hessian else total - before_damping) <= SOLVED_BELOW * total:
             break
-        u, gradient, total = moved, gradient + bent, total + gain
-        if gain < (1e-12 if hampered else 1e-6) * total:
-            break
+        if gain <= SOLVED_BELOW * total:
+            guide = hessian
     return u, total
 
 

@@ -28,7 +28,11 @@ def newton_decrement(objective: Objective, point: Point) -> Gap:
     curvature, penalty = point.curvature, objective.penalty
     if curvature is None or len(curvature.head) < len(point.u):
         return UNKNOWN
-    gain = largest_gain(point.u, objective.gradient(point), HeadAndDiagonal.at_most(curvature, penalty.l2), penalty)
+    hessian, floor = (
+        HeadAndDiagonal.at_most(curvature, penalty.l2),
+        _likely_curvature(objective, curvature.whole_diagonal),
+    )
+    gain = largest_gain(point.u, objective.gradient(point), hessian, penalty, floor)
     return Gap(relative(objective, point, 2 * gain), "Newton decrement")
 
 
