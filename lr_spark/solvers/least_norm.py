@@ -10,44 +10,52 @@ from scipy import linalg, optimize
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes
+from lr_spark.progress import log
 from lr_spark.solvers.budget import gram_fits
-from lr_spark.solvers.solution import Solution
+from lr_spark.solvers.solution import Solution, Stop
 
 # Shares of a feature's variance that the others may leave unexplained. The first is safely above rounding; the
 # second is tried if columns so nearly equal turn out to carry signal in their difference.
 COLLINEAR_BELOW = (1e-12, 1e-14)
-MOST_PASSES = 1000
-NEGLIGIBLE_CHANGE = 1e-5  # in log-odds
+MOST_PASSES, MOST_PASSES_IF_UNCONVERGED = 1000, 60
+WHOLLY_SEPARATED_BELOW = 1e-8  # such a loss has no optimum nearby to choose among
+# In log-odds: of one coefficient, and of the margins' root mean square.
+NEGLIGIBLE_CHANGE, NEGLIGIBLE_MARGIN = 1e-4, 1e-7
 
 
 def of_least_norm(objective: Objective, solution: Solution, tol: float) -> Passes[Solution]:
     """No pass if the optimum is known to be unique; two if the features' Gram matrix fits; else as many as CG needs."""
     space, penalty, u = objective.space, objective.penalty, solution.point.u
     loose = space.by_feature(penalty.absent & ~space.is_intercept).max(axis=0) > 0
-    if not loose.any():
+    if not loose.any() or solution.point.loss < WHOLLY_SEPARATED_BELOW:
         return solution
     # A feature that alone is unpenalised has none to be collinear with.
     candidates = [u]
     if not solution.unique and np.count_nonzero(loose) > 1:
-        candidates = yield from _projections(objective, u, loose)
+        candidates = yield from _projections(objective, u, loose, solution.stop is Stop.CONVERGED)
     for candidate in candidates:
         candidate = _with_classes_centred(objective, candidate, loose)
         if np.array_equal(candidate, u):
-            break
+            return solution
         point = yield from objective.evaluate(candidate)
         before = objective.value(solution.point)
         rise = objective.value(point) / before - 1 if before else 0.0
         if rise <= max(tol - solution.gap.size, tol / 100, 1e-14):
             return replace(solution, point=point, gap=replace(solution.gap, size=solution.gap.size + max(rise, 0)))
+    if solution.stop is Stop.CONVERGED:
+        log.warning(
+            "The columns are so nearly collinear that the model is an optimum, but perhaps not the least in norm"
+        )
     return solution
 
 
-def _projections(objective: Objective, u: Array, loose: Array) -> Passes[list[Array]]:
+def _projections(objective: Objective, u: Array, loose: Array, converged: bool) -> Passes[list[Array]]:
     """Points with the margins of u. `loose` marks the unpenalised features among `space.pooled`."""
     space, pooled = objective.space, objective.space.pooled
     head = np.flatnonzero(loose | pooled.is_intercept)
     if not gram_fits(len(head)):
-        return [(yield from _by_conjugate_gradients(objective, u, loose))]
+        passes = MOST_PASSES if converged else MOST_PASSES_IF_UNCONVERGED
+        return [(yield from _by_conjugate_gradients(objective, u, loose, passes))]
     gram = (yield from objective.gram(head)).dense
     bounds = (objective.penalty.lower, objective.penalty.upper)
     lower, upper = (space.by_feature(bound)[:, head] for bound in bounds)  # a fixed coefficient has 0 for both
@@ -86,7 +94,7 @@ def _shortest(u: Array, null: Array, counted: Array, lower: Array, upper: Array)
     return np.clip(best, lower, upper)
 
 
-def _by_conjugate_gradients(objective: Objective, u: Array, loose: Array) -> Passes[Array]:
+def _by_conjugate_gradients(objective: Objective, u: Array, loose: Array, passes: int) -> Passes[Array]:
     """Solve G·w = G·u from w = 0, which never leaves the range of G. A bounded coefficient stays where it is."""
     space, penalty = objective.space, objective.penalty
     moving = np.isin(space.feature, space.pooled.feature[loose]) & np.isinf(penalty.lower) & np.isinf(penalty.upper)
@@ -94,10 +102,10 @@ def _by_conjugate_gradients(objective: Objective, u: Array, loose: Array) -> Pas
     excess = u * moving  # u − w
     residual = (yield from objective.gram_times(excess)) * moving
     direction, square = residual, residual @ residual
-    for _ in range(MOST_PASSES):
+    for _ in range(passes):
         if np.abs(excess * log_odds).max() < NEGLIGIBLE_CHANGE:
             return u
-        if square <= COLLINEAR_BELOW[0] ** 2 * (u @ u):
+        if excess @ residual <= NEGLIGIBLE_MARGIN**2:
             break
         bent = (yield from objective.gram_times(direction)) * moving
         length = square / (direction @ bent)

@@ -19,11 +19,11 @@ class Stop(StrEnum):
     def advice(self) -> str:
         return {
             Stop.CONVERGED: "",
-            Stop.MAX_ITER: "it ran out of iterations. Raise --max-iter, or use --solver auto",
+            Stop.MAX_ITER: "it ran out of iterations. Raise --max-iter",
             Stop.SEPARATED: "some feature or mix of features separates the classes, wholly or in part, so the "
             "coefficients grow for ever. Add a penalty (--c 1), or leave out the column that gives the label away",
             Stop.STALLED: "the solver can get no closer, and cannot show that it is within --tol of the minimum. "
-            "Use --solver auto, strengthen the penalty, leave out columns that nearly repeat others, or raise --tol",
+            "Strengthen the penalty, leave out columns that nearly repeat others, or raise --tol",
             Stop.DIVERGED: "the steps are so long that the loss grows. Lower --learning-rate, or leave it out",
         }[self]
 

@@ -46,8 +46,10 @@ class Fit:
         summary = self.model.summary
         if summary["converged"]:
             return None
+        stop = Stop(summary["stop_reason"])
         suspect = f" (look at {summary['separated_by']})" if "separated_by" in summary else ""
-        return f"The fit did not converge: {Stop(summary['stop_reason']).advice}{suspect}."
+        others_may_help = stop in (Stop.MAX_ITER, Stop.STALLED) and summary["options"]["solver"] != "auto"
+        return f"The fit did not converge: {stop.advice}{suspect}." + " Or try --solver auto." * others_may_help
 
     def require_converged(self) -> None:
         if self.complaint:
