@@ -53,14 +53,14 @@ def test_close_columns_in_a_model_of_41_classes(solver):
 
 def test_close_columns_among_2600_dense_ones():
     rng = np.random.default_rng(0)
-    X, difference = rng.normal(size=(3000, 2600)), rng.normal(size=3000)
-    y = (difference > rng.logistic(size=3000)).astype(int)
+    X, difference = rng.normal(size=(600, 2600)), rng.normal(size=600)
+    y = (difference > rng.logistic(size=600)).astype(int)
     X[:, -1] = X[:, -2] + 1e-6 * difference
     # The other columns are penalised, or so few rows would be separable.
-    options = {"reg_param": 1, "scale": "none", "penalty_factor": ["x2598=0", "x2599=0"]}
-    found = lr_spark.train(table_of(X, y), **options).summary["objective"]
+    options = {"reg_param": 1, "scale": "none", "penalty_factor": ["v[2598]=0", "v[2599]=0"]}
+    found = lr_spark.train({"v": list(X), "label": y}, **options).summary["objective"]
     X[:, -1] = difference
-    assert found == pytest.approx(lr_spark.train(table_of(X, y), **options).summary["objective"], rel=1e-6)
+    assert found == pytest.approx(lr_spark.train({"v": list(X), "label": y}, **options).summary["objective"], rel=1e-6)
 
 
 @pytest.mark.parametrize(("reg_param", "l1_ratio", "extra"), [(1e-2, 0, 0), (1e-10, 0, 1), (1e-3, 1, 1)])

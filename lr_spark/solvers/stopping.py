@@ -15,7 +15,6 @@ from lr_spark.solvers.solution import Gap
 # A wide fit seems done when it would be if no direction were flatter than the Hessian's diagonal divided by this.
 # Under pure L1 collinear features are seldom non-zero together, so less is needed.
 FLATTEST, FLATTEST_UNDER_L1 = 1e4, 1e2
-WORST_UNDER_L1 = 10
 STEEPEST = 0.25  # the most curvature that a standardised coordinate can have
 UNKNOWN = Gap(np.inf, "none")
 
@@ -117,9 +116,7 @@ class Distance:
         # The terms of L1's duality gap: a coefficient may be given up, or grow until its penalty outweighs the loss.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             under_l1 = np.abs(slopes * u) + self.value * (slopes / penalty.l1) ** 2
-        by_l1 = under_l1 < gains
-        # Each flat direction takes a few coordinates, so the worst ones stand for all.
-        return float(gains[~by_l1].sum() + np.sort(under_l1[by_l1])[-WORST_UNDER_L1:].sum())
+        return float(np.fmin(gains, under_l1).sum())
 
 
 def relative(objective: Objective, point: Point, gap: float) -> float:

@@ -115,11 +115,11 @@ class Check:
             gap = found + self._remaining(model.u, model.gradient)
             if gap <= self._allowed or (found > self._allowed / 2 and model.is_spent):
                 return model, gap
-            if len(gains) == MOST_PASSES or not model.last_gain > 0:
+            if len(gains) == MOST_PASSES or model.last_gain == 0:
                 late = sum(gains[MOST_PASSES // 2 :])
                 return model, min(gap, found + FRUITLESS * late + self._distance.likely(model.u, model.gradient))
             model = yield from model.improved(self._preconditioner)
-            gains.append(model.last_gain)
+            gains.append(abs(model.last_gain))  # rounding can make it negative
 
     def _remaining(self, u: Array, gradient: Array) -> float:
         distance = self._distance
