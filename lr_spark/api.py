@@ -25,6 +25,11 @@ from lr_spark.workflow.tables import arrow_table, is_spark_frame, with_source
 HEAD_ROWS = 2000
 
 
+def _outline_of(table: pa.Table) -> Outline:
+    """Its first rows may show another decimal mark or order of dates than training saw."""
+    return Outline(table.schema, head=next(iter(table[:HEAD_ROWS].combine_chunks().to_batches()), None))
+
+
 def _warn_of_unseen(counts: Counts) -> None:
     if names := counts.mostly_unseen:
         message = f"Training never saw most of the values in {listed(names)}, so they contribute 0. Check them."
@@ -65,7 +70,7 @@ class Model:
             source = FrameSource(data)
             return scored(source, bound(source.outline))[0]
         table, counts = arrow_table(data), Counts()
-        predictor = bound(Outline(table.schema, head=next(iter(table[:HEAD_ROWS].combine_chunks().to_batches()), None)))
+        predictor = bound(_outline_of(table))
         batches = predictor.predict(table_batches(table, predictor.columns), counts)
         added = pa.Table.from_batches([batch.select(predictor.added.names) for batch in batches], predictor.added)
         judging.log_counts(counts)
@@ -82,10 +87,11 @@ class Model:
         self, data: Any, label: str | None = None, weight: str | None = None, missing: str = "error"
     ) -> dict[str, Any]:
         """What `lr-spark evaluate` prints."""
-        model = self.fit.model
+        model, data = self.fit.model, data if is_spark_frame(data) else arrow_table(data)
 
         def measure(source: Source) -> Evaluation:
-            scorer = Scorer.bind(model, source.outline, CellOptions()).with_labels(source.outline, label, weight)
+            outline = _outline_of(data) if isinstance(data, pa.Table) else source.outline
+            scorer = Scorer.bind(model, outline, CellOptions()).with_labels(outline, label, weight)
             return judging.evaluate(source, scorer, missing == "drop")
 
         evaluation = with_source(data, None, measure)

@@ -21,7 +21,7 @@ DATE_FORMATS = ["%d/%m/%Y", "%Y-%d-%m", "%m/%d/%y %I:%M %p", "%a, %e %B %Y %T %z
 
 OWN_LAYOUTS = ["%d/%m/%Y", "%-m/%-d/%y %-I:%M %p", "%d.%m.%y %H:%M:%S,%f", "%Y/%m/%d %H:%M EST", "%d-%b-%y", "%b-%Y"]
 OWN_LAYOUTS += ["%Y-%m", "%d%b%Y:%T", "%A, %B %-d, %Y", "%a %b %d %T %z %Y", "%Y%m%dT%H%M%S%z", "%m/%Y", "%Y年%m月%d日"]
-UNITS = [["$", "US$", "USD"], ["€", "EUR"], ["CHF"], ["%"], ["R$"], ["kr.", "kr"]]
+UNITS = [["$", "US$", "US $", "USD", "＄"], ["€", "EUR"], ["CHF"], ["%"], ["R$"], ["kr.", "kr"]]
 
 
 def full_width(text):

@@ -39,6 +39,8 @@ def days(*moments):
         {"$4,132.00": 4132, "-$12": -12, "$-0.5": -0.5, "($12.50)": -12.5, "$(3.00)": -3, " $ -   ": 0, "7": 7},
         {"$4,132": 4132, "US$ 1,000": 1000, "12 USD": 12, "USD5": 5, "+$.50": 0.5},
         {"1.234,56 €": 1234.56, "-5,5\u00a0€": -5.5, "€ 1.000": 1000, "EUR 3,-": 3, "1\u202f234,5€": 1234.5},
+        {"$1,200.50 CAD": 1200.5, "－$１２．５ CAD": -12.5},
+        {"US $5": 5, "$6 USD": 6},
         {"4.132 €": 4132, "950 €": 950},
         {"R$ 4100": 4100, "R$ 1.234,50": 1234.5, "-R$ 3,00": -3},
         {"4132 CHF": 4132, "CHF 1'234.50": 1234.5, "12.- CHF": 12},
@@ -135,6 +137,12 @@ def test_a_date_format_takes_numbers_only_if_they_are_plainly_dates_or_it_names_
     assert read(["201512", "20150230", "4132"], date_format="%Y%m%d") == [201512, 20150230, 4132]
     assert read(["20240423"], date_format="%Y%m%d") == days(dt.datetime(2024, 4, 23))
     assert read(["12.05"], date_format="X=%m.%y") == days(dt.datetime(2005, 12, 1))
+
+
+def test_dates_that_read_two_ways_are_never_guessed():
+    cells = ["01/02/2024", "03/04/2024"]
+    with pytest.raises(InputError, match="--date-format"):
+        floats_of(pa.array(cells), judged(cells)[0], CellOptions())
 
 
 def test_numbers_need_no_census():

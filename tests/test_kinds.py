@@ -41,6 +41,18 @@ def test_each_column_has_its_own_notation_and_the_model_keeps_it(cli):
         lr_spark.load(cli.model).predict(written.assign(paid="£5"))
 
 
+def test_two_digit_years_in_scoring_lie_around_the_typed_dates_of_training():
+    model = lr_spark.train(TYPED)
+    written = TYPED.assign(born=TYPED.born.dt.strftime("%d/%m/%y"))
+    np.testing.assert_allclose(model.predict(written).probability, model.predict(TYPED).probability)
+    assert model.evaluate(written)["log_loss"] == pytest.approx(model.evaluate(TYPED)["log_loss"])
+
+
+def test_a_stray_among_typed_amounts_is_an_error_and_no_reason_for_levels():
+    with pytest.raises(InputError, match="'free' cannot be read"):
+        lr_spark.train({"x": ["$1", "$2", "$3", "free"], "label": [0, 1, 0, 1]})
+
+
 def test_late_rows_settle_what_the_first_leave_open(cli):
     seen = pd.to_datetime(["2024-03-04"] * 2100 + ["2024-05-23", "2024-01-02"] * 50)
     typed = pd.DataFrame({"seen": seen, "x": [1000.0] * 2100 + [2.5] * 100, "label": RNG.integers(2, size=2200)})

@@ -102,6 +102,7 @@ def test_a_far_libsvm_index_costs_no_memory_and_changes_no_coefficient(cli):
     far = cli.file(text.format(30_000_000), "far.libsvm")
     tracemalloc.start()
     try:
+        cli.train(far, "--lower-bound", "features=0")
         cli.train(far, "--tol", 1e-13)
         scores = cli.predict(far, "--explain", 1)
         assert tracemalloc.get_traced_memory()[1] < 200e6

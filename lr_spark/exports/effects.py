@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lr_spark.core.matrix import Array
-from lr_spark.features import parsing
+from lr_spark.features import plain_numbers
 from lr_spark.features.encoding import EncodedColumn
 from lr_spark.features.levels import MISSING_TEXT, keys_of
 from lr_spark.features.shapes import MISSING_SCALARS
@@ -21,7 +21,9 @@ def missing_texts(spelling: dict[str, Any]) -> list[str]:
 
 def null_numbers(spelling: dict[str, Any]) -> list[float]:
     """The null values that are numbers."""
-    return parsing.null_numbers(CellOptions(decimal=spelling.get("decimal"), null_value=spelling.get("null_value", ())))
+    return plain_numbers.null_numbers(
+        CellOptions(decimal=spelling.get("decimal"), null_value=spelling.get("null_value", ()))
+    )
 
 
 def with_aliases_as_levels(model: FittedModel) -> FittedModel:

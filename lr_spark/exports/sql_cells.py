@@ -4,6 +4,7 @@ from typing import Any
 
 from lr_spark.exports.characters import whitespace
 from lr_spark.exports.dialects import Dialect, one_of
+from lr_spark.features.parsing import FULL_WIDTH
 from lr_spark.features.shapes import MISSING_SCALARS
 
 
@@ -11,6 +12,12 @@ def is_missing(dialect: Dialect, text: str, spelling: dict[str, Any]) -> str:
     """Of trimmed text among numbers, booleans or dates."""
     tokens = (dialect.text(token.strip()) for token in (*MISSING_SCALARS, *spelling.get("null_value", ())))
     return f"lower({text}) IN ({', '.join(f'lower({token})' for token in tokens)})"
+
+
+def scalar_text(dialect: Dialect, text: str) -> str:
+    """Trimmed, and with full-width characters as ASCII."""
+    wide, narrow = (dialect.text("".join(map(chr, codes))) for codes in (FULL_WIDTH, FULL_WIDTH.values()))
+    return f"translate({trimmed(dialect, text)}, {wide}, {narrow})"
 
 
 def trimmed(dialect: Dialect, text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lr_spark.errors import InputError
 from lr_spark.exports.dialects import Dialect, case
-from lr_spark.exports.sql_cells import is_missing, trimmed
+from lr_spark.exports.sql_cells import is_missing, scalar_text
 from lr_spark.features.columns import Column
 from lr_spark.features.date_patterns import MONTH_NAME, MONTHS, PATTERNS, ZONE, ZONES, pattern_of
 from lr_spark.features.dates import DEFAULT_YEAR, FIELDS_IN_ORDER, DateStyle
@@ -34,7 +34,7 @@ def read_dates(dialect: Dialect, columns: list[Column], spelling: dict[str, Any]
         branches.append((dialect.match("text_", r"^\d{4}-\d\d-\d\d$"), f"coalesce({whole_days}, {refusal})"))
     first_year = dialect.array(str(column.notation.first_year) for column in columns) + "[i_]"
     days = dialect.let("fields_", f"split({_as_fields(dialect, style)}, ';')", _days(dialect, first_year))
-    parsed = dialect.let("text_", trimmed(dialect, "(cell_).text"), case(branches, f"coalesce({days}, {refusal})"))
+    parsed = dialect.let("text_", scalar_text(dialect, "(cell_).text"), case(branches, f"coalesce({days}, {refusal})"))
     cells = dialect.array((_cell(dialect, column.name) for column in columns), ",\n    ")
     return dialect.each_indexed(cells, "cell_", f"coalesce((cell_).days, {parsed})")
 

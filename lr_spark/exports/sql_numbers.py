@@ -5,7 +5,7 @@ from typing import Any
 
 from lr_spark.exports.dialects import Dialect, case, number, one_of
 from lr_spark.exports.effects import null_numbers
-from lr_spark.exports.sql_cells import is_missing, trimmed
+from lr_spark.exports.sql_cells import is_missing, scalar_text
 from lr_spark.features.amounts import GROUPING, IS_NEGATIVE, SAME_UNIT, WRITTEN_WITH
 from lr_spark.features.columns import Column
 from lr_spark.features.templates import SPACES
@@ -24,7 +24,7 @@ def read_numbers(dialect: Dialect, columns: list[Column], spelling: dict[str, An
     # The engine's own cast serves, except for text in which a point is no decimal mark.
     has_comma = columns[0].notation.decimal == ","
     is_cast = "(cell_).number IS NOT NULL" + (" AND (cell_).text IS NULL" if has_comma else "")
-    parsed = dialect.let("text_", trimmed(dialect, "(cell_).text"), _from_text(dialect, columns[0], spelling))
+    parsed = dialect.let("text_", scalar_text(dialect, "(cell_).text"), _from_text(dialect, columns[0], spelling))
     is_null = " OR ".join(["isnan(number_)", *(f"number_ = {number(null)}" for null in null_numbers(spelling))])
     numbers = dialect.each(cells, "cell_", case([(is_cast, "(cell_).number")], parsed))
     return dialect.each(numbers, "number_", case([(is_null, "NULL")], "number_"))
@@ -44,9 +44,12 @@ def _from_text(dialect: Dialect, column: Column, spelling: dict[str, Any]) -> st
             (dialect.among("lower(text_)", [word for word in TRUTH if TRUTH[word] == value]), number(value))
         )
     bare = "text_"
-    if unit := column.notation.unit:
-        names = sorted({unit, *(name for name, same in SAME_UNIT.items() if same == unit)}, key=lambda n: (-len(n), n))
-        patterns = (re.escape(name) + (r"\.?" if name[-1].isalpha() or name == "S/" else "") for name in names)
+    if units := column.notation.unit.split():
+        names = {*units, *(name for name, same in SAME_UNIT.items() if same in units)}
+        patterns = (
+            " ?".join(map(re.escape, name)) + (r"\.?" if name[-1].isalpha() or name == "S/" else "")
+            for name in sorted(names, key=lambda name: (-len(name), name))
+        )
         bare = dialect.replaced(bare, f"(?i){'|'.join(patterns)}")
         branches.append((dialect.match(bare, f"^{one_of(SPACES)}*[-–]{one_of(SPACES)}*$"), "0e0"))
     amount = dialect.let("bare_", bare, _amount(dialect, column.notation.decimal or "."))

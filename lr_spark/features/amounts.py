@@ -10,7 +10,7 @@ import pyarrow as pa
 from lr_spark.core.matrix import Array
 from lr_spark.features.templates import SPACES, Group, byte_span
 
-SYMBOLS = "$€£¥￥₹₽₩₪₺₫₴₦₱฿₡₲₵₸₼₾៛₭₮﷼¢円元원"
+SYMBOLS = "$¢£¥￥\u20a0-\u20c0฿៛﷼円元원"  # the range is Unicode's block of currency signs, which has € and ₹
 # ISO 4217, without the codes that are also words.
 CODES = (
     "AED|ARS|AUD|BDT|BGN|BHD|BRL|CAD|CHF|CLP|CNY|COP|CRC|CZK|DKK|DOP|DZD|EGP|EUR|GBP|GHS|HKD|HRK|HUF|IDR|ILS|INR|IQD|"
@@ -19,7 +19,7 @@ CODES = (
 )
 ABBREVIATIONS = "kr|Kr|zł|Kč|Ft|Rs|Rp|RM|Fr|SFr|lei|руб|грн|лв|TL|R|usd|eur|gbp|chf|euro|euros|Euro"
 GLUED_PREFIXES = ("USD", "EUR", "GBP", "CHF", "JPY", "Rp", "Rs")  # before other whole numbers, letters make a code: R2
-SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "euro": "€", "euros": "€", "gbp": "£", "chf": "CHF", "％": "%"}
+SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "euro": "€", "euros": "€", "gbp": "£", "chf": "CHF", "usd$": "$"}
 # Where these are paid, 1.234 may well be over a thousand.
 DECIMAL_COMMA_UNITS = frozenset(
     ("€", "R$", "kr", "Kr", "zł", "Kč", "Ft", "Rp", "lei", "TL", "₺", "₫", "₽", "руб", "ARS", "BRL", "CLP", "COP")
@@ -28,7 +28,7 @@ DECIMAL_COMMA_UNITS = frozenset(
 PERCENT = "%"
 
 GROUPING = "[ '’\u00a0\u2009\u202f]"
-_UNIT = f"[A-Z]{{0,3}}[{SYMBOLS}]|(?:{CODES}|{ABBREVIATIONS})\\.?|S/\\.?|[%％]"
+_UNIT = f"(?:[A-Z]{{1,3}} ?)?[{SYMBOLS}]|(?:{CODES}|{ABBREVIATIONS})\\.?|S/\\.?|%"
 _AROUND = f"[-+−–(){SPACES}]*"
 PATTERN = (
     f"{_AROUND}(?P<before>{_UNIT})?{_AROUND}"
@@ -62,22 +62,29 @@ class NumberForm:
     is_bare: bool  # it begins with two digits, so that a 0 there is padding
 
 
+def _unit_of(written: str) -> str:
+    bare = written.rstrip(".").replace(" ", "")
+    return SAME_UNIT.get(bare.lower(), bare)
+
+
 @lru_cache(4096)
 def number_form(template: str) -> NumberForm | None:
-    if not (match := _AMOUNT.fullmatch(template)) or (match["before"] and match["after"]):
+    if not (match := _AMOUNT.fullmatch(template)):
         return None
-    digits, written_unit = match["digits"], match["before"] or match["after"] or ""
+    digits, before, after = match["digits"], match["before"] or "", match["after"] or ""
     start, stop = match.start("digits"), max(match.end("digits"), match.end("exponent"))
-    head, tail = (part.replace(written_unit, "").translate(_SIGNS) for part in (template[:start], template[stop:]))
+    head, tail = (
+        part.translate(_SIGNS) for part in (template[:start].replace(before, ""), template[stop:].replace(after, ""))
+    )
     if digits[-1] in ".," and tail == "-":
         tail = ""  # 12.- is twelve and no cents
-    unit = SAME_UNIT.get(written_unit.rstrip(".").lower(), written_unit.rstrip("."))
+    unit = " ".join(dict.fromkeys(_unit_of(each) for each in (before, after) if each))  # both, in $12 CAD
     if digits in "-–":  # spreadsheets show an amount of 0 as `$ -`
         is_zero = unit not in ("", PERCENT) and not unit.isalpha() and not (head or tail or match["exponent"])
         return NumberForm(".,", "", unit, False, (0, 0), False) if is_zero else None
     marks = "".join(mark for mark, pattern in WRITTEN_WITH.items() if pattern.fullmatch(digits))
-    is_glued = template[:start].endswith(written_unit) and written_unit.isalpha() and written_unit not in GLUED_PREFIXES
-    is_code = is_glued and not re.search(r"[.,]\d\d", digits)
+    is_glued = before.isalpha() and template[:start].endswith(before) and before not in GLUED_PREFIXES
+    is_code = is_glued and not re.search(r"[.,](\d\d|$)", digits)
     if not marks or is_code or f"{head}#{tail}" not in IS_NEGATIVE:
         return None
     separator = re.sub("[^.,]", "", digits) if len(marks) == 2 else ""

@@ -19,17 +19,17 @@ from lr_spark.errors import InputError
 from lr_spark.features.amounts import DECIMAL_COMMA_UNITS, PERCENT
 from lr_spark.features.columns import Column, Kind, Notation, is_text, kind_of_type
 from lr_spark.features.dates import DateStyle, first_year_of, year_span
+from lr_spark.features.faults import fault_of, stray_fault, unclear_mark_fault
 from lr_spark.features.levels import dictionary_of
-from lr_spark.features.parsing import date_styles, named_formats, parse, without_null_numbers
-from lr_spark.features.shapes import NUMBERS, SHOWS_MARK, THREE_AFTER, Census, Mark, Shape
+from lr_spark.features.parsing import date_styles, named_formats, parse
+from lr_spark.features.plain_numbers import without_null_numbers
+from lr_spark.features.shapes import THREE_AFTER, Census, Mark, Shape
 from lr_spark.features.truth import are_truth_values
 from lr_spark.options import CellOptions
 
 TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 FLOAT64 = pa.float64()
 NEARLY_ALL = 0.9
-MOST_FAULTS_SHOWN = 100
-OR_ELSE = "or use --categorical or --exclude"
 
 
 def census_of(name: str, cells: pa.Array, options: CellOptions) -> Census:
@@ -43,7 +43,8 @@ def column_of(name: str, census: Census, options: CellOptions, table_mark: Mark 
     `table_mark` is the decimal mark of the other columns. `fault_of` tells whether all the cells can be read so.
     """
     if _holds_dates(name, census, options):
-        style = likely_styles(name, census, options)[0]
+        styles = likely_styles(name, census, options)
+        style = styles[0] if len(styles) == 1 else DateStyle()  # which refuses a date that reads two ways
         return Column(name, Kind.DATE, notation=Notation(style=style, first_year=first_year_of(census.years_in(style))))
     words = census.cells[Shape.TRUTH_WORD]
     if words and words + census.cells[Shape.BIT] == census.total and are_truth_values(census.truth_words):
@@ -65,7 +66,7 @@ def numbers_of(name: str, cells: pa.Array, options: CellOptions) -> Array:
     """Each cell by itself, whatever its unit. `1,5` is 1.5, but `1,234` is an error unless the options tell."""
     column = Column(name, Kind.NUMBER, notation=Notation(options.decimal))
     values, census = read_floats(cells, column, options)
-    if census is not None and (fault := _stray_fault(column, census) or _unclear_mark_fault(column, census)):
+    if census is not None and (fault := stray_fault(column, census) or unclear_mark_fault(column, census)):
         raise InputError(fault)
     return values
 
@@ -154,9 +155,11 @@ def likely_styles(name: str, census: Census, options: CellOptions) -> list[DateS
 
 
 def unclear_dates_fault(column: Column, census: Census, options: CellOptions) -> str | None:
-    """For a census of all the column's cells."""
+    """For a census of all the column's cells. It says more than `fault_of` can."""
     if column.kind is not Kind.DATE or len(styles := likely_styles(column.name, census, options)) == 1:
         return None
+    if census.dates[styles[0]] < census.total:
+        return fault_of(replace(column, notation=Notation(style=styles[0])), census)
     example = census.examples.get(DateStyle()) or census.examples.get(Shape.DATE, "")
     orders = " or ".join(style.told for style in styles)
     return (
@@ -170,78 +173,6 @@ def _format_like(example: str, order: str) -> str:
     mark = next((character for character in example if character in "/.-"), "/")
     year = "%Y" if example.split(mark, 2)[-1][:4].isdecimal() else "%y"
     return mark.join({"d": "%d", "m": "%m", "y": year}[field] for field in order)
-
-
-def fault_of(column: Column, census: Census) -> str | None:
-    """Why some of the cells cannot be read as the column says."""
-    if column.kind is Kind.DATE:
-        return _date_fault(column, census)
-    checks = (_stray_fault, _unit_fault, _other_mark_fault, _unclear_mark_fault)
-    return next(filter(None, (check(column, census) for check in checks)), None)
-
-
-def refuse(faults: Iterable[str | None]) -> None:
-    """Raise one error for all of them, if there are any."""
-    found = list(dict.fromkeys(filter(None, faults)))
-    if len(found) > 1:
-        more = [f"... and {len(found) - MOST_FAULTS_SHOWN:,} more."] * (len(found) > MOST_FAULTS_SHOWN)
-        found = [f"{len(found):,} columns cannot be used as they are:", *found[:MOST_FAULTS_SHOWN], *more]
-    if found:
-        raise InputError("\n  ".join(found))
-
-
-def _cannot_read(column: Column, example: str, remedy: str) -> str:
-    return f"Column {column.name!r} holds {column.kind}s, but {example!r} cannot be read as one. {remedy}, {OR_ELSE}."
-
-
-def _stray_fault(column: Column, census: Census) -> str | None:
-    strays = set(census.cells) - NUMBERS - ({Shape.TRUTH_WORD} if column.reads_truth_words else set())
-    if not strays:
-        return None
-    return _cannot_read(column, census.examples[max(strays)], "Correct it, declare it missing with --null-value")
-
-
-def _unit_fault(column: Column, census: Census) -> str | None:
-    own = column.notation.unit or min(census.units, default="")
-    if not (others := sorted(set(census.units) - {own})):
-        return None
-    return (
-        f"Column {column.name!r} has amounts in two units, {own} and {others[0]}, as in "
-        f"{census.examples[others[0]]!r}. Convert them to one, {OR_ELSE}."
-    )
-
-
-def _other_mark_fault(column: Column, census: Census) -> str | None:
-    other = SHOWS_MARK["." if column.notation.decimal == "," else ","]
-    if not census.cells[other]:
-        return None
-    return _cannot_read(column, census.examples[other], "Set --decimal, give all numbers the same decimal mark")
-
-
-def _unclear_mark_fault(column: Column, census: Census) -> str | None:
-    unclear = {Shape.COMMA_AND_THREE: "comma"}
-    if DECIMAL_COMMA_UNITS & set(census.units):
-        unclear[Shape.POINT_AND_THREE] = "point"
-    if column.notation.decimal or not (shapes := [shape for shape in unclear if census.cells[shape]]):
-        return None
-    return (
-        f"Column {column.name!r} has numbers such as {census.examples[shapes[0]]!r}, whose {unclear[shapes[0]]} could "
-        "mark decimals or thousands. Say which with --decimal , or --decimal ."
-    )
-
-
-def _date_fault(column: Column, census: Census) -> str | None:
-    style = column.notation.style
-    if census.dates[style] == census.total:
-        return None
-    if census.cells[Shape.UNKNOWN_ZONE]:
-        return (
-            f"Column {column.name!r} has times such as {census.examples[Shape.UNKNOWN_ZONE]!r}, whose zone is unknown "
-            "or has several meanings. Write it as an offset such as +05:30, or use --exclude."
-        )
-    example = census.examples.get(style) or census.examples[max(census.cells)]
-    remedy = "Correct it, declare it missing with --null-value, give the pattern with --date-format"
-    return _cannot_read(column, example, remedy if style == DateStyle() else f"They are read {style.told}. {remedy}")
 
 
 def read_alike(one: Column, other: Column, census: Census) -> bool:

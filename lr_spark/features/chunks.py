@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array, Dense, Matrix, Sparse
 from lr_spark.errors import InputError
-from lr_spark.features.cells import fault_of, read_floats
+from lr_spark.features.cells import read_floats
 from lr_spark.features.columns import Column, Kind, Notation, kind_of_type
+from lr_spark.features.faults import fault_of
 from lr_spark.features.labels import MAX_CLASSES, read_labels, too_many_classes
 from lr_spark.features.levels import buckets_of, keys_of, levels_of, stated_order
 from lr_spark.features.profile import Fault, Means, Profile, VectorExtent

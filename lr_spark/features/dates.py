@@ -17,6 +17,7 @@ LIKELY_YEARS = range(1800, 2200)
 USUAL_YEAR = 1990  # two-digit years are put within 50 years of it, on the whole
 POSIX_FIRST_YEAR = 1969
 DEFAULT_YEAR = 1900  # of a format that has none
+DAYS_A_YEAR = 365.25
 MICROSECONDS_A_DAY = 86_400 * 10**6
 _WORDS = ("name", "half", "sign", "zone")
 
@@ -111,20 +112,21 @@ class Dates:
         self.years = self.fields.get("year", np.full(self.rows, DEFAULT_YEAR))  # as written
         self.valid = self._on_the_calendar() & self._on_the_clock() & (form.zone_hours is not None)
 
-    def _months(self, first_year: int) -> Array:
+    def _months(self, first_year: int, rows: Array | slice) -> Array:
         """Places in `_month_starts`."""
-        years = self.years
+        years = self.years[rows]
         if self.form.has_short_year:
-            years = (first_year + (np.arange(100, dtype=np.int32) - first_year) % 100)[years]
-        return 12 * years + np.clip(self.fields.get("month", self.form.month), 1, 12) - 1
+            years = (first_year + (np.arange(100, dtype=np.int32) - first_year) % 100).take(years)
+        month = self.fields["month"][rows] if "month" in self.fields else self.form.month
+        return 12 * years + (month - 1)
 
     def _on_the_calendar(self) -> Array:
         fields, month = self.fields, self.fields.get("month", self.form.month)
         valid = np.full(self.rows, True) & (month >= 1) & (month <= 12)
         if "day" in fields:
             valid &= fields["day"] >= 1
-            late = np.flatnonzero(fields["day"] > 28)
-            months = self._months(2000)[late]
+            late = np.flatnonzero(valid & (fields["day"] > 28))
+            months = self._months(2000, late)  # any century would do in which the year 00 is a leap year
             valid[late] &= fields["day"][late] <= _month_starts()[months + 1] - _month_starts()[months]
         elif "day_of_year" in fields:
             valid &= (fields["day_of_year"] >= 1) & (fields["day_of_year"] <= 366)
@@ -145,14 +147,16 @@ class Dates:
     def days(self, first_year: int) -> Array:
         """NaN where a cell is no date. Two-digit years lie in the hundred from `first_year`."""
         field, form = self.fields.get, self.form
-        days = _month_starts()[self._months(first_year)] + (field("day", field("day_of_year", 1)) - 1)
+        days = _month_starts().take(self._months(first_year, slice(None)), mode="clip") + (
+            field("day", field("day_of_year", 1)) - 1
+        )
         if form.has("hour") or form.has("epoch") or form.has("zone_hours") or form.zone_hours:
             hours = field("hour", 0) % 12 + 12 * (form.half == "p") if form.half else field("hour", 0)
             offset = form.sign * (60 * field("zone_hours", 0) + field("zone_minutes", 0)) + 60 * (form.zone_hours or 0)
             seconds = 60 * (60 * hours + field("minute", 0) - offset) + field("second", 0)
             seconds = self.fields.get("epoch", 86_400 * days.astype(np.int64) + seconds).astype(np.int64)
             days = (seconds * 10**6 + field("fraction", 0) * 10 ** (6 - self.fraction_digits)) / MICROSECONDS_A_DAY
-        return np.where(self.valid, days, np.nan)
+        return days if self.valid.all() else np.where(self.valid, days, np.nan)
 
 
 def year_span(years: Counter[int]) -> tuple[int, int]:
@@ -163,6 +167,11 @@ def year_span(years: Counter[int]) -> tuple[int, int]:
     # Among equal gaps, as when every year occurs, cut beside the rarest year.
     best = np.lexsort((cells[seen], -gaps))[0]
     return int(seen[best]), 100 - int(gaps[best])
+
+
+def first_year_around(days: float) -> int:
+    """Of the hundred years in whose middle that day lies."""
+    return 1970 + round(days / DAYS_A_YEAR) - 50
 
 
 def first_year_of(years: Counter[int]) -> int:

@@ -9,14 +9,13 @@ from lr_spark.features.cells import (
     census_of,
     column_of,
     common_mark,
-    fault_of,
     number_column,
     read_alike,
-    refuse,
     unclear_dates_fault,
 )
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.columns import Column, Kind, Notation, is_number, is_text, kind_of_type
+from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.parsing import named_formats
 from lr_spark.features.profile import Profile
 from lr_spark.features.row_hash import RowSplit
@@ -103,7 +102,7 @@ class Kinds:
             if not read_alike(guessed, column, census):
                 misread.add(column.name)
             if column.kind.is_scalar:
-                faults.append(fault_of(column, census) or unclear_dates_fault(column, census, self.cell_options) or "")
+                faults.append(unclear_dates_fault(column, census, self.cell_options) or fault_of(column, census) or "")
         refuse([*faults, *(fault for name, fault in profile.faults.items() if name not in misread)])
         return chunker, not misread
 
@@ -157,5 +156,7 @@ class Kinds:
 
 def _are_measures(census: Census) -> bool:
     """Whoever typed whole numbers as text meant codes; fractions and amounts are measures however they are typed."""
-    wholes = census.cells[Shape.BIT] + census.cells[Shape.WHOLE]
-    return census.numbers == census.total and (wholes < census.total or bool(census.units))
+    amounts, wholes = census.units.total(), census.cells[Shape.BIT] + census.cells[Shape.WHOLE]
+    if 2 * amounts > census.total:
+        return True
+    return census.numbers == census.total and (amounts > 0 or wholes < census.total)

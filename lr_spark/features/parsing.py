@@ -1,8 +1,6 @@
 """The one parser of text cells. A cell's value follows from its text and its column's notation alone."""
 
 import re
-from collections import Counter
-from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -16,6 +14,7 @@ from lr_spark.features.columns import Column, Kind
 from lr_spark.features.dates import FIELDS_IN_ORDER, LIKELY_YEARS, DateForm, Dates, DateStyle, date_form
 from lr_spark.features.fingerprints import bytes_of
 from lr_spark.features.names import folded, shortened
+from lr_spark.features.plain_numbers import plain_numbers, without_null_numbers
 from lr_spark.features.shapes import MISSING_SCALARS, SHOWS_MARK, THREE_AFTER, Census, Shape
 from lr_spark.features.templates import SPACES, ZERO, Group, groups_of
 from lr_spark.features.truth import TRUTH
@@ -23,9 +22,8 @@ from lr_spark.options import CellOptions
 
 INFINITIES = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")}
 FEWEST_DATE_DIGITS = 6  # a shorter whole number is a date only if --date-format names its column
-PROBED_CELLS = 200  # Arrow is slow to fail on a whole column
-POINT = ord(".")
-_PLAIN_FRACTION = re.compile(r"-?\d{1,6}\.(\d?[1-9]|[1-9]0|\d{3,8}[1-9]\d*)")  # and not such as 1.234
+FULL_WIDTH = {ord(character) + 0xFEE0: ord(character) for character in "0123456789$%()+,-./:"}
+FULL_WIDTH_LEAD = 0xEF  # their first byte
 
 
 def named_formats(name: str, options: CellOptions) -> list[str]:
@@ -40,18 +38,6 @@ def date_styles(name: str, options: CellOptions) -> list[DateStyle]:
     return [*given, DateStyle(), *(DateStyle(None, order) for order in FIELDS_IN_ORDER)]
 
 
-def null_numbers(options: CellOptions) -> list[float]:
-    found = []
-    for token in options.null_value:
-        with suppress(ValueError):
-            found.append(float(token.replace(",", ".") if options.decimal == "," else token))
-    return found
-
-
-def without_null_numbers(values: Array, options: CellOptions) -> Array:
-    return np.where(np.isin(values, null_numbers(options)), np.nan, values) if options.null_value else values
-
-
 def parse(text: pa.Array, column: Column, options: CellOptions, counts: Array | None = None) -> tuple[Array, Census]:
     """The values of a string array, with NaN for a cell that is missing or not of the column's kind, and its census.
 
@@ -61,12 +47,12 @@ def parse(text: pa.Array, column: Column, options: CellOptions, counts: Array | 
     named = bool(named_formats(column.name, options))
     if column.kind is Kind.NUMBER and counts is None and not named:
         digit_dates = any(style.format and date_patterns.is_all_digits(style.format) for style in styles)
-        if not digit_dates and (plain := _plain_numbers(text, column, options)):
+        if not digit_dates and (plain := plain_numbers(text, column, options)):
             return plain
     reader = _Reader(text, column, options, counts, styles, named)
     if len(text):
         formats = tuple(style.format for style in styles if style.format)
-        for group in groups_of(_without_null_text(text, options), _worth_a_look(formats)):
+        for group in groups_of(_without_null_text(_narrowed(text), options), _worth_a_look(formats)):
             reader.read(group)
     return reader.values, reader.census
 
@@ -76,6 +62,15 @@ def _worth_a_look(formats: tuple[str, ...]) -> str:
     words = map(re.escape, [*MISSING_SCALARS, *TRUTH, *INFINITIES])
     patterns = [amounts.PATTERN, *date_patterns.PATTERNS, *map(date_patterns.pattern_of, formats), *words]
     return re.sub(r"\?P<\w+>", "?:", f"^[{SPACES}]*(?:{'|'.join(patterns)})[{SPACES}]*$")
+
+
+def _narrowed(text: pa.Array) -> pa.Array:
+    """East Asian keyboards type １２．５ for 12.5."""
+    if not (bytes_of(text)[0] == FULL_WIDTH_LEAD).any():
+        return text
+    wide = pc.match_substring_regex(text, f"[{''.join(map(chr, FULL_WIDTH))}]").fill_null(False)
+    narrow = [cell.translate(FULL_WIDTH) for cell in text.filter(wide).to_pylist()]
+    return pc.replace_with_mask(text, wide, pa.array(narrow, pa.string()))
 
 
 def _without_null_text(text: pa.Array, options: CellOptions) -> pa.Array:
@@ -179,21 +174,25 @@ class _Reader:
             if form not in by_form:
                 dates = Dates(group, form)
                 dates.valid &= present
-                by_form[form] = dates, self._cells(group.rows[dates.valid]), self._years(group, dates)
+                by_form[form] = dates, *self._tally(group, dates)
             dates, cells, years = by_form[form]
             self.census.dates[style] += cells
             self.census.styled[style] += cells * form.needs_style
             self.census.years.update({(style, year): count for year, count in years.items()})
-            self._note_example(style, group.rows[present & ~dates.valid])
+            if style not in self.census.examples and not dates.valid.all():
+                self._note_example(style, group.rows[present & ~dates.valid])
             if self.column.kind is Kind.DATE and style == self.column.notation.style:
                 self.values[group.rows] = dates.days(self.column.notation.first_year)
         return [dates for dates, _, _ in by_form.values()]
 
-    def _years(self, group: Group, dates: Dates) -> dict[int, int]:
-        weights = None if self.counts is None else self.counts[group.rows[dates.valid]]
-        cells = np.bincount(dates.years[dates.valid], weights)
+    def _tally(self, group: Group, dates: Dates) -> tuple[int, dict[int, int]]:
+        """The cells that are dates: in all, and in each likely year."""
+        weights = dates.valid if self.counts is None else dates.valid * self.counts[group.rows]
+        cells = np.bincount(dates.years, weights)
         likely = range(100) if dates.form.has_short_year else LIKELY_YEARS
-        return {year: int(cells[year]) for year in np.flatnonzero(cells).tolist() if year in likely}
+        return int(cells.sum()), {
+            year: int(cells[year]) for year in np.flatnonzero(cells > 0).tolist() if year in likely
+        }
 
     def _count_as_dates(self, group: Group, readings: list[Dates]) -> None:
         if not readings:
@@ -209,47 +208,3 @@ class _Reader:
             valid = np.logical_or.reduce([dates.valid for dates in readings])
             self._count(Shape.DATE, group.rows[valid])
             self._count(Shape.NEAR_DATE, group.rows[~valid])
-
-
-def _plain_numbers(text: pa.Array, column: Column, options: CellOptions) -> tuple[Array, Census] | None:
-    """The usual case, which Arrow converts by itself. The census tells which shapes occur, but not how often."""
-    try:
-        text[:PROBED_CELLS].cast(pa.float64())
-        values = without_null_numbers(text.cast(pa.float64()).to_numpy(zero_copy_only=False), options)
-    except pa.ArrowInvalid:
-        return None
-    present = values == values
-    if not (cells := int(np.count_nonzero(present))):
-        return values, Census()
-    first = text[int(np.argmax(present))].as_py()
-    if column.notation.decimal != "," and _PLAIN_FRACTION.fullmatch(first):
-        return values, Census(Counter({Shape.POINT: cells}), fractions=True, examples={Shape.POINT: shortened(first)})
-    census = _census_of_plain(text if cells == len(text) else text.filter(pa.array(present)), values[present])
-    return None if column.notation.decimal == "," and census.cells[Shape.POINT_AND_THREE] else (values, census)
-
-
-def _census_of_plain(text: pa.Array, values: Array) -> Census:
-    data, edges = bytes_of(text)
-    census, points = Census(), int(np.count_nonzero(data == POINT))
-    is_fraction, threes = np.floor(values) < values, 0
-    if points:
-        sizes, lengths = np.abs(values), np.diff(edges)
-        three = (lengths > 4) & (data[np.maximum(edges[1:] - 4, 0)] == POINT) & (sizes >= 1) & (sizes < 1000)
-        is_fraction, threes = is_fraction & ~three, int(np.count_nonzero(three))
-        for shape, cells in ((Shape.POINT_AND_THREE, threes), (Shape.POINT, points - threes)):
-            if cells:
-                has_shape = three if shape is Shape.POINT_AND_THREE else _has_point(text) & ~three
-                census.cells[shape], census.examples[shape] = cells, shortened(text[int(np.argmax(has_shape))].as_py())
-    if points < len(text):
-        shape = Shape.BIT if ((values == 0) | (values == 1)).all() else Shape.WHOLE
-        census.cells[shape], census.examples[shape] = len(text) - points, shortened(text[0].as_py())
-    census.fractions = bool(is_fraction.any())
-    if not census.fractions and len(data) > len(text):
-        zeros = np.flatnonzero(data[edges[:-1]] == ZERO)
-        longer = zeros[edges[zeros + 1] - edges[zeros] > 1]
-        census.leading_zeros = bool((data[edges[longer] + 1] - np.uint8(ZERO) < 10).any())
-    return census
-
-
-def _has_point(text: pa.Array) -> Array:
-    return pc.match_substring(text, ".").to_numpy(zero_copy_only=False)

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
-from lr_spark.features.cells import refuse
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.columns import MAX_COEFFICIENTS, Column, Kind
-from lr_spark.features.dates import DateStyle
+from lr_spark.features.dates import DateStyle, first_year_around
 from lr_spark.features.encoding import MAX_VARIANTS, EncodedColumn, Encoding
+from lr_spark.features.faults import refuse
 from lr_spark.features.kinds import is_key_name
 from lr_spark.features.labels import decide_classes, with_counts
 from lr_spark.features.profile import Profile
@@ -88,6 +88,8 @@ def _scalar(column: Column, mean: float, profile: Profile) -> tuple[EncodedColum
     name, notation, missing = column.name, column.notation, profile.missing[column.name]
     if column.kind is Kind.NUMBER and profile.bits[name] == profile.counts["rows"] - missing > 0:
         notation = replace(notation, truth=True)
+    if column.kind is Kind.DATE and not profile.survey(name).census.years:
+        notation = replace(notation, first_year=first_year_around(mean))  # for text in scoring
     note = "date, as days since 1970" if column.kind is Kind.DATE else str(column.kind)
     if notation.unit:
         note += f"; amounts in {notation.unit}"

@@ -11,9 +11,10 @@ from scipy import special
 
 from lr_spark.core.block import Block
 from lr_spark.errors import InputError
-from lr_spark.features.cells import census_of, common_mark, fault_of, for_new_data, refuse
+from lr_spark.features.cells import census_of, common_mark, for_new_data
 from lr_spark.features.chunks import Chunk, Chunker
 from lr_spark.features.columns import Column, Kind, is_text
+from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.names import Names, folded
 from lr_spark.features.profile import Profile
 from lr_spark.features.row_hash import RowSplit

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lr_spark.features.columns import Kind, Notation
-from lr_spark.features.dates import DateStyle
+from lr_spark.features.dates import DateStyle, first_year_around
 from lr_spark.features.encoding import EncodedColumn, Encoding
 from lr_spark.features.labels import Classes
 from lr_spark.features.vectors import is_mostly_unused
@@ -80,8 +80,11 @@ def _notation(stored: dict[str, Any], spelling: dict[str, Any]) -> Notation:
     if "notation" in stored:
         return Notation(**stored["notation"] | {"style": DateStyle(*stored["notation"].get("style", ()))})
     # The first release had one decimal mark and one date format for the whole table.
-    date_format = spelling.get("date_format") if stored["kind"] == Kind.DATE else None
-    return Notation(spelling.get("decimal"), style=DateStyle(date_format))
+    if stored["kind"] != Kind.DATE:
+        return Notation(spelling.get("decimal"))
+    if date_format := spelling.get("date_format"):
+        return Notation(style=DateStyle(date_format))
+    return Notation(first_year=first_year_around(stored["mean"]))
 
 
 def _column(

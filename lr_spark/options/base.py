@@ -1,4 +1,4 @@
-"""What all options share: their spelling as flags, NAME=VALUE items, and checks."""
+"""What all options share: their flags, NAME=VALUE items, and checks."""
 
 import math
 from dataclasses import dataclass, fields

@@ -10,8 +10,8 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.moments import Moments, measure
 from lr_spark.core.shards import MemoryShards, Shards
 from lr_spark.core.slab import joined
-from lr_spark.features.cells import refuse
 from lr_spark.features.chunks import Chunker, UsedEntries
+from lr_spark.features.faults import refuse
 from lr_spark.features.kinds import Kinds
 from lr_spark.features.names import shortened
 from lr_spark.features.planning import Plan, make_plan
@@ -19,7 +19,7 @@ from lr_spark.features.profile import Profile
 from lr_spark.features.selection import Selection
 from lr_spark.features.source import Source
 from lr_spark.features.vectors import is_mostly_unused
-from lr_spark.options import FitOptions
+from lr_spark.options import FitOptions, numeric_assignments
 from lr_spark.progress import log, status
 from lr_spark.training.threads import one_blas_thread
 
@@ -72,7 +72,7 @@ def stage(source: Source, options: FitOptions, literal: bool = False) -> Staged:
         chunker = replace(chunker, columns=columns, possible_ids=frozenset())
         chunks, profile = source.stage(chunker)
     refuse(profile.faults.values())
-    entries = {} if literal or _names_entries(options) else _used_entries(chunks, profile)
+    entries = {} if literal or _needs_unused_entries(options) else _used_entries(chunks, profile)
     return Staged(chunks, chunker, profile, make_plan(selection, chunker, profile, ids, entries), selection.roles)
 
 
@@ -84,8 +84,13 @@ def _misread_ids(profile: Profile, ids: list[str]) -> bool:
     return any(profile.incomplete[name] for name in ids) or any(each.given_up is not None for each in categories)
 
 
-def _names_entries(options: FitOptions) -> bool:
-    return bool(options.lower_bound or options.upper_bound or options.penalty_factor)
+def _needs_unused_entries(options: FitOptions) -> bool:
+    """An option may name any entry of a vector, or keep all of them away from 0."""
+    lower, upper, factors = (
+        numeric_assignments(name, getattr(options, name)) for name in ("lower_bound", "upper_bound", "penalty_factor")
+    )
+    names_entry = any("[" in name or "=" in name for name in (*lower, *upper, *factors))
+    return names_entry or max(lower.values(), default=0) > 0 or min(upper.values(), default=0) < 0
 
 
 def _used_entries(chunks: Shards, profile: Profile) -> dict[str, Array]:

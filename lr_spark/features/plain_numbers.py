@@ -1,0 +1,77 @@
+"""Numbers that need no parser of ours: null values among them, and text that Arrow converts by itself."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Column
+from lr_spark.features.fingerprints import bytes_of
+from lr_spark.features.names import shortened
+from lr_spark.features.shapes import Census, Shape
+from lr_spark.features.templates import ZERO
+from lr_spark.options import CellOptions
+
+PROBED_CELLS = 200  # Arrow is slow to fail on a whole column
+POINT = ord(".")
+_PLAIN_FRACTION = re.compile(r"-?\d{1,6}\.(\d?[1-9]|[1-9]0|\d{3,8}[1-9]\d*)")  # and not such as 1.234
+
+
+def null_numbers(options: CellOptions) -> list[float]:
+    found = []
+    for token in options.null_value:
+        with suppress(ValueError):
+            found.append(float(token.replace(",", ".") if options.decimal == "," else token))
+    return found
+
+
+def without_null_numbers(values: Array, options: CellOptions) -> Array:
+    return np.where(np.isin(values, null_numbers(options)), np.nan, values) if options.null_value else values
+
+
+def plain_numbers(text: pa.Array, column: Column, options: CellOptions) -> tuple[Array, Census] | None:
+    """The usual case, which Arrow converts by itself. The census tells which shapes occur, but not how often."""
+    try:
+        text[:PROBED_CELLS].cast(pa.float64())
+        values = without_null_numbers(text.cast(pa.float64()).to_numpy(zero_copy_only=False), options)
+    except pa.ArrowInvalid:
+        return None
+    present = values == values
+    if not (cells := int(np.count_nonzero(present))):
+        return values, Census()
+    first = text[int(np.argmax(present))].as_py()
+    if column.notation.decimal != "," and _PLAIN_FRACTION.fullmatch(first):
+        return values, Census(Counter({Shape.POINT: cells}), fractions=True, examples={Shape.POINT: shortened(first)})
+    census = _census_of_plain(text if cells == len(text) else text.filter(pa.array(present)), values[present])
+    return None if column.notation.decimal == "," and census.cells[Shape.POINT_AND_THREE] else (values, census)
+
+
+def _census_of_plain(text: pa.Array, values: Array) -> Census:
+    data, edges = bytes_of(text)
+    census, points = Census(), int(np.count_nonzero(data == POINT))
+    is_fraction, threes = np.floor(values) < values, 0
+    if points:
+        sizes, lengths = np.abs(values), np.diff(edges)
+        three = (lengths > 4) & (data[np.maximum(edges[1:] - 4, 0)] == POINT) & (sizes >= 1) & (sizes < 1000)
+        is_fraction, threes = is_fraction & ~three, int(np.count_nonzero(three))
+        for shape, cells in ((Shape.POINT_AND_THREE, threes), (Shape.POINT, points - threes)):
+            if cells:
+                has_shape = three if shape is Shape.POINT_AND_THREE else _has_point(text) & ~three
+                census.cells[shape], census.examples[shape] = cells, shortened(text[int(np.argmax(has_shape))].as_py())
+    if points < len(text):
+        shape = Shape.BIT if ((values == 0) | (values == 1)).all() else Shape.WHOLE
+        census.cells[shape], census.examples[shape] = len(text) - points, shortened(text[0].as_py())
+    census.fractions = bool(is_fraction.any())
+    if not census.fractions and len(data) > len(text):
+        zeros = np.flatnonzero(data[edges[:-1]] == ZERO)
+        longer = zeros[edges[zeros + 1] - edges[zeros] > 1]
+        census.leading_zeros = bool((data[edges[longer] + 1] - np.uint8(ZERO) < 10).any())
+    return census
+
+
+def _has_point(text: pa.Array) -> Array:
+    return pc.match_substring(text, ".").to_numpy(zero_copy_only=False)
