@@ -10,16 +10,17 @@ import pyarrow as pa
 
 from lr_spark.errors import UnseenLevelsWarning
 from lr_spark.features.names import listed
-from lr_spark.features.source import Outline, Source, table_batches
+from lr_spark.features.source import Outline, Source
 from lr_spark.keywords import keywords_in_errors
 from lr_spark.model.scoring import Counts, Evaluation, Predictor, Scorer
 from lr_spark.options import CellOptions, FitOptions
+from lr_spark.placement.tables import table_batches
 from lr_spark.report.wording import summary_lines
 from lr_spark.training import judging, pipeline
 from lr_spark.training.fit import Fit
-from lr_spark.workflow.engine import Engine
+from lr_spark.workflow.model_folder import check_model_output
 from lr_spark.workflow.models import load_model, save_model
-from lr_spark.workflow.publishing import check_model_output
+from lr_spark.workflow.session import Session
 from lr_spark.workflow.tables import arrow_table, is_spark_frame, with_source
 
 HEAD_ROWS = 2000
@@ -64,8 +65,8 @@ class Model:
             return Predictor.bind(self.fit.model, outline, CellOptions(), tuple(keep or ()), explain)
 
         if is_spark_frame(data):
+            from lr_spark.spark.frames import FrameSource
             from lr_spark.spark.scoring import scored
-            from lr_spark.spark.sources import FrameSource
 
             source = FrameSource(data)
             return scored(source, bound(source.outline))[0]
@@ -100,8 +101,8 @@ class Model:
 
     @keywords_in_errors()
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        with Engine() as engine:
-            output = engine.place(os.fspath(path))
+        with Session() as session:
+            output = session.place(os.fspath(path))
             check_model_output(output, overwrite)
             save_model(self.fit, output)
 
@@ -134,5 +135,5 @@ def train(data: Any, *, validation: Any = None, warm_start: "Model | str | None"
 
 @keywords_in_errors()
 def load(path: str | os.PathLike[str]) -> Model:
-    with Engine() as engine:
-        return Model(Fit(load_model(engine.model_place(os.fspath(path))), {}))
+    with Session() as session:
+        return Model(Fit(load_model(session.model_place(os.fspath(path))), {}))

@@ -1,6 +1,7 @@
 """The failures that users can act on. Each message names the cause and the remedy."""
 
 import errno
+from collections.abc import Iterable
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -39,5 +40,15 @@ class UnseenLevelsWarning(UserWarning):
     """Most of a column's values are new to the model."""
 
 
-def first_line(error: BaseException) -> str:
+class NeedsSpark(LrSparkError):
+    """Tasks cannot use a file system or apply a condition themselves, so Spark must. The message is the reason."""
+
+
+def first_line(error: BaseException | str) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "***")
+    return text

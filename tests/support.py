@@ -13,6 +13,10 @@ from scipy import sparse, special
 
 from lr_spark.cli import main
 from lr_spark.features.vectors import sparse_vectors
+from lr_spark.options import InputOptions
+from lr_spark.workflow.expected import Expected
+from lr_spark.workflow.inputs import open_input
+from lr_spark.workflow.session import Session
 
 ROOT = Path(__file__).parent.parent
 
@@ -71,6 +75,21 @@ def matrix_of(model):
 
 def matrix_of_peer(peer):
     return np.column_stack([np.atleast_2d(peer.coef_), np.atleast_1d(peer.intercept_)])
+
+
+class Collected(list):
+    """A result that a source can merge."""
+
+    def merge(self, other):
+        return Collected(self + other)
+
+
+def rows_where(path, condition, **options):
+    """The column n of the rows that meet the condition. It fails if Spark has to judge them."""
+    with Session() as session:
+        source = open_input(session, InputOptions(input=str(path), where=condition, **options), Expected(("n",))).source
+        assert "spark" not in type(source.placement).__module__.split(".")
+        return source.reduce(["n"], lambda batches: Collected(int(n) for b in batches for n in b["n"].to_pylist()))
 
 
 @dataclass

@@ -13,7 +13,7 @@ from support import matrix_of, matrix_of_peer, numbers, objective, people, table
 
 import lr_spark
 from lr_spark.errors import InputError
-from lr_spark.features.row_hash import uniform_hash
+from lr_spark.features.row_hash import group_keys, uniform
 
 EXACT = {"tol": 1e-13, "scale": "none"}
 
@@ -110,7 +110,7 @@ def test_a_warm_start_is_matched_by_name(reg_param):
 def test_the_cv_curve_matches_separate_fits_whatever_the_partitioning(classes):
     X, y = numbers(classes=classes)
     table, path = table_of(X, y, user=np.arange(len(y)) // 4), [1.0, 0.05, 0.001]
-    folds = (uniform_hash([table["user"].combine_chunks()], len(y), 0) * 3).astype(int)
+    folds = (uniform(group_keys(table["user"].combine_chunks(), "user"), 0) * 3).astype(int)
     expected = np.zeros(3)
     for index, reg_param in enumerate(path):
         for held in (folds == fold for fold in range(3)):

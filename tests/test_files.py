@@ -1,6 +1,7 @@
 """Files as people save them."""
 
 import gzip
+import io
 import re
 
 import numpy as np
@@ -9,13 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
-from support import numbers, people, table_of, words
+from support import Collected, numbers, people, table_of, words
 
 import lr_spark
-from lr_spark.errors import SplitInsideQuotes
-from lr_spark.formats.csv_layout import Csv
-from lr_spark.formats.files import File, deal
-from lr_spark.formats.reader import SplitReader
+from lr_spark.formats import text as text_format
+from lr_spark.options import InputOptions
+from lr_spark.workflow.expected import Expected
+from lr_spark.workflow.inputs import open_input
+from lr_spark.workflow.session import Session
 
 FRAME = people(150)
 CLEAN = FRAME.to_csv(index=False)
@@ -38,6 +40,13 @@ SPELLINGS = {
     "upper-case header": (HEADER.upper() + "\n" + BODY, []),
     "dates": (re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", CLEAN), ["--date-format", "%d.%m.%Y"]),
     "UTF-16": (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
+    "runs of spaces": (
+        FRAME.astype(object).fillna({"age": "NA", "plan": '""'}).to_string(index=False).replace("\n", " \r\n"),
+        [],
+    ),
+    "R's row names": (FRAME.to_csv(index_label=False), []),
+    "R's write.table": (FRAME.to_csv(index_label=False, sep=" ", quoting=2, na_rep="nan"), []),
+    "separator after the rows only": (HEADER + "\n" + BODY.replace("\n", ",\n"), []),
     "no last newline": (CLEAN.rstrip(), []),
 }
 
@@ -119,23 +128,84 @@ def test_scoring_passes_text_through_and_refuses_a_clash(cli):
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.lists(st.text('a,"\n', min_size=1, max_size=6), min_size=1, max_size=20), st.integers(1, 6))
-def test_a_split_file_gives_each_row_once_or_asks_to_be_read_whole(tmp_path_factory, notes, shards):
+def test_a_split_file_gives_each_row_once(tmp_path_factory, notes, partitions):
     path = tmp_path_factory.mktemp("split") / "data.csv"
     notes = [f"<{note}>" for note in notes]
-    pd.DataFrame({"note": notes, "label": 1}).to_csv(path, index=False)
-    file, reader = File(str(path), path.stat().st_size, path.stat().st_mtime), SplitReader(Csv(("label",)))
+    path.write_text("A title\n" + pd.DataFrame({"note": notes, "label": 1}).to_csv(index=False))
+    options = InputOptions(input=str(path), partitions=partitions, quote='"')
 
-    def read(splittable):
-        batches = (
-            batch for splits in deal([file], shards, splittable) for batch in reader.read_local(splits, ["note"])
-        )
-        return [note for batch in batches for note in batch.column(0).to_pylist()]
+    def read(session):
+        source = open_input(session, options, Expected(("label",))).source
+        return source.reduce(["note"], lambda batches: Collected(n for b in batches for n in b["note"].to_pylist()))
 
-    assert read(False) == notes
-    try:
-        assert read(True) == notes
-    except SplitInsideQuotes:
-        assert any("\n" in note for note in notes)
+    with Session() as session:
+        assert session.retrying(lambda: read(session)) == notes
+        assert session.cuts_text or any("\n" in note for note in notes)
+
+
+@pytest.mark.parametrize("name", ["data.txt", "data.data", "data", "data.2024.gz"])
+def test_the_first_bytes_tell_the_format(cli, name):
+    X, y = words(200, 8)
+    frame = pd.DataFrame(X.toarray()).add_prefix("x").assign(label=y)
+    dump_svmlight_file(X, y, libsvm := io.BytesIO(), comment="made here")
+    contents = [libsvm.getvalue(), frame.to_csv(index=False).encode(), frame.to_parquet()]
+    for content in map(gzip.compress, contents[:2]) if name.endswith("gz") else contents:
+        cli.train(cli.file(content, name), "--scale", "none")
+        assert cli.metrics["objective"] == pytest.approx(lr_spark.train(table_of(X, y)).summary["objective"], rel=1e-6)
+    assert "workbook" in cli.train(cli.file(b"PK\x03\x04...", "data.xlsx"), code=2).log
+
+
+MESSAGES = [f"{row % 2}\t{row % 3}\tfine" for row in range(40)]
+
+
+@pytest.mark.parametrize("partitions", [1, 5])
+@pytest.mark.parametrize(
+    "quotes",
+    [
+        {5: '"never closed'},
+        {5: '"she said', 30: 'and so on"'},
+        {5: '"she said', 30: 'a "b" c'},
+        {5: '"she said', 6: '"he said'},
+        {38: '"she said', 39: 'the end"'},
+    ],
+)
+def test_bare_quotes_never_swallow_rows(cli, quotes, partitions):
+    lines = [line.replace("fine", quotes.get(row, "fine")) for row, line in enumerate(MESSAGES)]
+    data = cli.file("\n".join(["label\tx\tnote", *lines]), "data.tsv")
+    assert "--quote none" in cli.train(data, "--partitions", partitions, code=2).log
+    cli.train(data, "--quote", "none", "--partitions", partitions)
+    assert set(cli.predict(data).note) == {"fine", *quotes.values()} and cli.metrics["rows"] == 40
+
+
+def test_another_quote_character_and_inch_marks(cli):
+    cli.train(cli.file("size,label\n" + "'a, b',0\n'it''s',1\n" * 5), "--quote", "'")
+    assert set(cli.coefficients) == {"(intercept)", "size=a, b", "size=it's"}
+    cli.train(cli.file("size,label\n" + '5" disk,0\n\n3" disk,1\n' * 5))
+    assert cli.metrics["rows"] == 10
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "(150 rows)",
+        "Total,6000,,,,",
+        ",Grand total:,,,,yes",
+        "Source: our own records,,,,,",
+        "\nEnd of report\nPage 1\n\n",
+    ],
+)
+def test_a_footer_is_refused_until_it_is_skipped(cli, monkeypatch, footer):
+    data = cli.file(CLEAN + footer)
+    assert "--skip-footer" in cli.train(data, code=2).log
+    monkeypatch.setattr(text_format, "PIECE_BYTES", 7)  # so that the footer spans pieces
+    monkeypatch.setattr(text_format, "PROBE_BYTES", 7)
+    cli.train(data, "--skip-footer", len(footer.strip().splitlines()), "--partitions", 3)
+    assert cli.metrics["objective"] == pytest.approx(lr_spark.train(FRAME).summary["objective"], rel=1e-9)
+
+
+def test_a_last_row_that_looks_like_totals_can_be_kept(cli):
+    cli.train(cli.file("brand,label\n" + "Shell,0\nEsso,1\n" * 5 + "Total,1\n"), "--skip-footer", 0)
+    assert "brand=Total" in cli.coefficients
 
 
 def test_libsvm_matches_the_matrix_that_scikit_learn_wrote(cli):

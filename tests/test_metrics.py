@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import stats
 from sklearn import metrics
@@ -9,7 +10,7 @@ from support import numbers, people, table_of
 import lr_spark
 from lr_spark.core.shards import merge_all
 from lr_spark.errors import InputError
-from lr_spark.features.row_hash import uniform_hash
+from lr_spark.features.row_hash import group_keys, uniform
 from lr_spark.model.sketch import Ranking, Sketch
 
 
@@ -71,7 +72,7 @@ def test_the_sketched_auc_is_within_a_ten_thousandth(shape, rate):
 
 def test_held_out_rows_shape_neither_the_model_nor_its_encoding():
     frame = people(2000)
-    held = uniform_hash([table_of(np.zeros((2000, 0)), frame.id)["label"].combine_chunks()], 2000, 3) < 0.25
+    held = uniform(group_keys(pa.array(list(frame.id)), "id"), 3) < 0.25
     frame.loc[held & (frame.plan == "plus"), "plan"] = "held out only"
     model = lr_spark.train(frame, holdout=0.25, group="id", seed=3, partitions=4)
     expected = lr_spark.train(frame[~held], validation=frame[held])

@@ -1,63 +1,44 @@
 """Nothing is lost: not to a failure, a kill, or a careless --output."""
 
-import itertools
 import resource
 import subprocess
 import sys
 import time
 
+import kills
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow import fs
 from support import numbers, people, table_of
 
 import lr_spark
 from lr_spark.features.kinds import Kinds
 from lr_spark.features.selection import Selection
 from lr_spark.features.source import Outline
-from lr_spark.formats.storage import LocalStorage
 from lr_spark.options import FitOptions
 from lr_spark.spark.tasks import stage_shard
+from lr_spark.storage.local import LocalStorage
 
 
-class Killed(BaseException):
-    pass
+@pytest.mark.parametrize("has_folders", [True, False], ids=["folders", "like an object store"])
+def test_after_a_kill_at_any_step_the_output_is_whole_or_unmarked_and_the_command_succeeds(
+    cli, monkeypatch, has_folders
+):
+    monkeypatch.setattr(LocalStorage, "moves_folders", has_folders)
+    monkeypatch.setattr(LocalStorage, "uploads_whole", not has_folders)
+    kills.check_publishing(cli, monkeypatch, LocalStorage, fs.LocalFileSystem(), str(cli.folder), str(cli.folder))
 
 
-def kill_at(monkeypatch, step):
-    """From that change to the file system on, none happens."""
-    calls = itertools.count()
-
-    def guarded(original):
-        def method(*arguments):
-            if next(calls) >= step:
-                raise Killed
-            return original(*arguments)
-
-        return method
-
-    for name in ("write", "replace_file", "rename", "delete"):
-        monkeypatch.setattr(LocalStorage, name, guarded(getattr(LocalStorage, name)))
-
-
-@pytest.mark.parametrize("step", range(7))
-def test_a_kill_while_publishing_leaves_a_whole_model_and_no_false_success(cli, monkeypatch, step):
+def test_a_damaged_model_can_be_replaced(cli):
     data = cli.file(people())
-    for _ in ("first run", "replacing"):
-        before = cli.coefficients if (cli.model / "coefficients.parquet").exists() else None
-        with monkeypatch.context() as patch, pytest.raises(Killed):
-            kill_at(patch, min(step, 5))
-            cli.train(data, "--c", 0.01)
-        assert (cli.coefficients if (cli.model / "coefficients.parquet").exists() else None) == before
+    cli.train(data)
+    whole = (path := cli.model / "coefficients.parquet").read_bytes()
+    for damaged in (whole[: len(whole) // 2], whole[:-20] + bytes(20), b""):
+        path.write_bytes(damaged)
+        assert "model" in cli("show", cli.model, code=2).log
         cli.train(data)
-    cli.predict(data)
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        kill_at(patch, step)
-        cli.predict(data)
-    assert not cli.scores.exists() or len(pd.read_parquet(cli.scores)) == 600
-    cli.predict(data)
-    assert sorted(path.name for path in cli.folder.iterdir()) == ["data.parquet", "model", "scores"]
-    assert sorted(path.name for path in cli.model.iterdir()) == ["coefficients.parquet", "metrics.json", "report.html"]
+        assert "age" in cli.coefficients
 
 
 def test_no_run_replaces_what_it_did_not_write(cli):

@@ -11,14 +11,14 @@ import pytest
 import lr_spark
 from lr_spark.errors import InputError
 from lr_spark.features import fingerprints, vocabulary
-from lr_spark.features.source import MemorySource
 from lr_spark.options import FitOptions
+from lr_spark.placement.tables import TableSource
 from lr_spark.training.prepare import stage
 
 
 def staged(columns, shards=1, **options):
     """And the number of reads."""
-    source, reads = MemorySource.of_table(pa.table(columns), shards), []
+    source, reads = TableSource(pa.table(columns), shards), []
     read = source.stage
     source.stage = lambda chunker: reads.append(chunker) or read(chunker)
     return stage(source, FitOptions(**options)), len(reads)

@@ -59,10 +59,11 @@ def show(model: str, *, rows: int = 60) -> None:
         Most rows to print; a larger model shows its largest coefficients.
     """
     from lr_spark.model.table import read_table
-    from lr_spark.workflow.engine import Engine
+    from lr_spark.workflow.model_folder import model_bytes
+    from lr_spark.workflow.session import Session
 
-    with Engine() as engine:
-        table, footer = read_table(engine.model_place(model).model_bytes(), model)
+    with Session() as session:
+        table, footer = read_table(model_bytes(session.model_place(model)), model)
     display.print_model(table, footer["summary"], max(1, rows))
 
 
@@ -90,13 +91,13 @@ def export(
         Replace the file.
     """
     from lr_spark.exports.export import exported
-    from lr_spark.workflow.engine import Engine
     from lr_spark.workflow.models import load_model
+    from lr_spark.workflow.session import Session
 
     if output is None and format == "onnx":
         raise InputError("ONNX is binary: name a file with --output.")
-    with Engine() as engine:
-        data = exported(load_model(engine.model_place(model)), format, dialect)
+    with Session() as session:
+        data = exported(load_model(session.model_place(model)), format, dialect)
     if output is None:
         display.print_output(data.decode())
         return

@@ -79,7 +79,11 @@ class Kinds:
             selection.roles.get("weight"),
             selection.roles.get("offset"),
             options.missing == "drop",
-            RowSplit.of(options, selection.roles.get("group"), [*selection.features, label]),
+            RowSplit.of(
+                options,
+                selection.roles.get("group"),
+                [] if selection.outline.has_order else [*selection.features, label],
+            ),
             training=True,
             possible_ids=frozenset(() if options.features else self.open),
         )

@@ -1,37 +1,72 @@
 """What training and scoring need from an input, wherever it lives."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
-from lr_spark.core.shards import M, MemoryShards, Shards, merge_all
+from lr_spark.core.shards import M, Shards
 from lr_spark.features.chunks import Chunk, Chunker
 from lr_spark.features.profile import Profile
 
 Batches = Iterator[pa.RecordBatch]
+Reader = Callable[[Any], Batches]  # from a task's share of the input to its rows
+Cells = Literal["typed", "text", "libsvm"]  # in a CSV every cell is text
 BATCH_BYTES = 16 * 2**20  # large enough to hide Python's cost for each call, small enough for a worker's memory
 
 
 @dataclass(frozen=True)
 class Outline:
+    """What is known of an input before its rows are read."""
+
     schema: pa.Schema
-    cells: Literal["typed", "text", "libsvm"] = "typed"  # in a CSV every cell is text
+    cells: Cells = "typed"
     head: pa.RecordBatch | None = None  # the first rows, for a first guess at the kinds
     mixed: frozenset[str] = frozenset()  # columns that are text only because some files hold text and others numbers
+    has_order: bool = True  # a Spark DataFrame's rows have none
 
 
-class Source(Protocol):
+class Placement(Protocol):
+    """Where tasks run: on this process's threads or on Spark. It holds one share of the input for each task."""
+
+    def run(self, read: Callable[[Any], Iterator[Any]], task: Callable[[int, Iterator[Any]], M]) -> M:
+        """Call `task` with each share's number and what `read` makes of it, and merge the results in order."""
+
+    def stage(self, read: Reader, chunker: Chunker) -> tuple[Shards, Profile]:
+        """Keep each share's chunks where its task ran."""
+
+    def close(self) -> None: ...
+
+
+class Source(ABC):
+    """Rows to train on or to score: files, a table in memory, or a Spark DataFrame."""
+
     outline: Outline
 
+    @abstractmethod
+    def placed(self, columns: list[str]) -> tuple[Placement, Reader]:
+        """Where the columns are read, and how."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free all that was staged."""
+
     def reduce(self, columns: list[str], function: Callable[[Batches], M]) -> M:
-        """Read once; call `function` on each shard's batches and merge."""
+        """Read once; call `function` on each share's batches and merge."""
+        placement, read = self.placed(columns)
+        return placement.run(read, partial(_without_number, function))
 
     def stage(self, chunker: Chunker) -> tuple[Shards, Profile]:
         """Read once and keep the chunks, in place of any kept before."""
+        placement, read = self.placed(chunker.names)
+        return placement.stage(read, chunker)
+
+
+def _without_number(function: Callable[[Batches], M], number: int, batches: Batches) -> M:
+    return function(batches)
 
 
 def read_chunks(chunker: Chunker, batches: Batches, profile: Profile) -> Iterator[Chunk]:
@@ -56,34 +91,3 @@ def regrouped(batches: Iterable[pa.RecordBatch]) -> Batches:
 
 def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
     return batches if len(batches) < 2 else pa.Table.from_batches(batches).combine_chunks().to_batches()
-
-
-@dataclass
-class MemorySource:
-    """Shards that this process reads. Each is a function from column names to batches."""
-
-    outline: Outline
-    shards: list[Callable[[list[str]], Batches]]
-    pool: ThreadPoolExecutor | None = None
-
-    @staticmethod
-    def of_table(table: pa.Table, shards: int = 1, pool: ThreadPoolExecutor | None = None) -> "MemorySource":
-        step = max(1, -(-len(table) // shards))
-        pieces = [table.slice(start, step) for start in range(0, max(1, len(table)), step)]
-        return MemorySource(Outline(table.schema), [partial(table_batches, piece) for piece in pieces], pool)
-
-    def reduce(self, columns: list[str], function: Callable[[Batches], M]) -> M:
-        return merge_all((self.pool.map if self.pool else map)(lambda read: function(read(columns)), self.shards))
-
-    def stage(self, chunker: Chunker) -> tuple[Shards, Profile]:
-        def staged(read: Callable[[list[str]], Batches], profile: Profile) -> list[Chunk]:
-            return list(read_chunks(chunker, read(chunker.names), profile))
-
-        profiles = [Profile() for _ in self.shards]
-        chunks = list((self.pool.map if self.pool else map)(staged, self.shards, profiles))
-        return MemoryShards(chunks, self.pool), merge_all(profiles)
-
-
-def table_batches(table: pa.Table, columns: list[str]) -> Batches:
-    table = table.select(columns)
-    return regrouped(table.to_batches(max(1, BATCH_BYTES * len(table) // max(1, table.nbytes))))

@@ -1,1 +1,1 @@
-"""File formats that Arrow decodes for us, far faster than a scan through the JVM."""
+"""Parquet, CSV and LIBSVM: from a file's bytes to Arrow batches."""

@@ -1,105 +1,192 @@
 """Delimited text, parsed by Arrow. Every cell stays text; `features` decides what it means."""
 
-import re
+import io
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import chain, islice, pairwise
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from lr_spark.errors import InputError, SplitInsideQuotes, first_line
-from lr_spark.features.names import bind_columns, listed
-from lr_spark.features.source import Batches
-from lr_spark.formats.csv_layout import LINES_SEARCHED, Layout
-from lr_spark.formats.files import Split
-from lr_spark.formats.text import after_last_line, whole_records
+from lr_spark.features.names import listed
+from lr_spark.features.source import Batches, Cells
+from lr_spark.formats import csv_quotes
+from lr_spark.formats.csv_footer import FOOTER_REMEDY, refuse_footer, without_last_lines
+from lr_spark.formats.csv_layout import SPACES, CsvOptions, Layout, find_layout
+from lr_spark.formats.csv_quotes import QUOTE_REMEDY
+from lr_spark.formats.files import File, Header, InputFile, RangeTest, Split
+from lr_spark.formats.text import PROBE_BYTES, head_of, pieces_of, text_header, whole_records
 
 END_MARK = "\x00end"
+LONG_HEAD_BYTES = 2**20
+MOST_FOOTER_LINES = 20  # a ragged row this near the end may belong to a footer
 
 
-def read_csv(pieces: Iterable[bytes], split: Split, layout: Layout, columns: list[str], every: bool) -> Batches:
-    path, skip = split.file.path, 0 if split.start else layout.lines_above_data
-    own = bind_columns(layout.names, columns, every, path)
-    for data in whole_records(pieces, layout.encoding, path, _after_last_record):
-        if skip:
-            lines = data.splitlines(keepends=True)
-            data, skip = b"".join(lines[skip:]), max(0, skip - len(lines))
+@dataclass(frozen=True)
+class Csv:
+    options: CsvOptions
+    cut: bool = True  # large files are cut at line ends, in the hope that none is inside quotes
+    cells: ClassVar[Cells] = "text"
+
+    def remembered(self, file: InputFile) -> dict[str, Any]:
+        return {
+            "format": "csv",
+            "encoding": self.options.encoding,
+            "sep": file.header.layout.sep,
+            "no_header": self.options.no_header,
+            "quote": self.options.quote,
+        }
+
+    def header(self, file: File) -> Header | None:
+        options = self.options
+        head = head_of(file, LONG_HEAD_BYTES if options.skip_rows else PROBE_BYTES)
+        if (layout := find_layout(head, options, file.path)) is None:
+            return None
+        schema = pa.schema([(name, pa.string()) for name in layout.names])
+        lines_above = islice(io.StringIO(head.decode("latin-1"), newline=""), layout.lines_above_data)
+        first_cut = sum(map(len, lines_above)) if self.cut and not options.skip_footer else None
+        return replace(text_header(file, head, options.encoding, schema, first_cut), layout=layout)
+
+    def head(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
+        split = Split(file, 0, file.size, iter([head_of(file, LONG_HEAD_BYTES)]))
+        unchecked = replace(self, options=replace(self.options, skip_footer=self.options.skip_footer or 0))
         try:
-            table = _parsed(data, layout, path)
+            return next((batch[:rows] for batch in unchecked.read(split, columns, None)), None)
         except InputError:
-            if not split.is_whole and b'"' in data:
-                raise SplitInsideQuotes from None
-            raise
-        table = _tidied(table, layout, path, padded=b" " in data or (b"\t" in data and layout.sep != "\t"))
-        yield from table.select(own).rename_columns(columns).combine_chunks().to_batches()
+            return None  # it may only have been cut short; the full read reports real faults
+
+    def read(self, split: Split, columns: list[str], wanted: RangeTest | None) -> Batches:
+        layout, path = split.file.header.layout, split.file.path
+        for data, following in pairwise(chain(self._records(split), [None])):
+            assert data is not None
+            ends_file = following is None and split.ends_file
+            try:
+                table = _Piece(data, layout, self.options, path, ends_file).table()
+            except InputError:
+                if not split.is_whole and self._quote and self._quote in data:
+                    raise SplitInsideQuotes from None
+                raise
+            yield from table.combine_chunks().select(columns).to_batches()
+
+    @property
+    def _quote(self) -> bytes:
+        return self.options.quote_character.encode()
+
+    def _records(self, split: Split) -> Iterable[bytes]:
+        """Without the lines above and below the data."""
+        layout, cut = split.file.header.layout, partial(csv_quotes.after_last_record, self._quote)
+        pieces = whole_records(pieces_of(split), self.options.encoding, split.file.path, cut)
+        if self.options.skip_footer:
+            pieces = without_last_lines(pieces, self.options.skip_footer, f" \t\r\n\x1a{layout.delimiter}".encode())
+        skip = 0 if split.start else layout.lines_above_data
+        for data in pieces:
+            if skip:
+                lines = data.splitlines(keepends=True)
+                data, skip = b"".join(lines[skip:]), max(0, skip - len(lines))
+            yield data
 
 
-def _after_last_record(data: bytes) -> int:
-    """The last line end with an even number of quotes before it. A lone quote, as in 5" disk, may leave none."""
-    last = end = after_last_line(data)
-    quotes = data.count(b'"', 0, end) if b'"' in data else 0
-    for _ in range(LINES_SEARCHED):
-        if quotes % 2 == 0:
-            return end or last
-        earlier = data.rfind(b"\n", 0, end - 1) + 1
-        quotes, end = quotes - data.count(b'"', earlier, end), earlier
-    return last
+@dataclass(frozen=True)
+class _Piece:
+    """Some whole records of a file."""
 
+    data: bytes
+    layout: Layout
+    options: CsvOptions
+    path: str
+    ends_file: bool
 
-def _parsed(data: bytes, layout: Layout, path: str) -> pa.Table:
-    sep, ragged = layout.sep, []
+    def table(self) -> pa.Table:
+        data, quote = self.data, self.options.quote_character
+        if self.layout.sep == SPACES:
+            data = csv_quotes.with_single_spaces(data, quote)
+        elif self.layout.padded_quotes:
+            data = csv_quotes.without_padding_before_quotes(data, self.layout.sep, quote)
+        table = self._parsed(data)
+        csv_quotes.refuse_swallowed_rows(data, len(table), self.layout, self.options, self.path)
+        if b" " in data or (b"\t" in data and self.layout.sep != "\t"):
+            table = _trimmed(table)
+        table = _without_empty_rows(table)
+        self._refuse_repeated_header(table)
+        if self.ends_file and self.options.skip_footer is None:
+            refuse_footer(table, self.path)
+        return table
 
-    def on_ragged(row: arrow_csv.InvalidRow) -> str:
-        if row.text.strip(sep + ' \t"\x1a'):
-            ragged.append(row)
-        return "error" if ragged else "skip"
+    def _parsed(self, data: bytes) -> pa.Table:
+        names, sep, quote = self.layout.names, self.layout.delimiter, self.options.quote_character
+        ragged: list[arrow_csv.InvalidRow] = []
 
-    if layout.padded_quotes:
-        data = re.sub(rb"(^|\n|" + re.escape(sep.encode()) + rb') +"', rb'\1"', data)
-    # Arrow accepts a quote that never closes. It would swallow this last row, which is how we learn of it.
-    data += ("\n" + sep.join([END_MARK] * len(layout.names)) + "\n").encode()
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=layout.names, block_size=len(data) + 1, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=True, invalid_row_handler=on_ragged),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(layout.names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
+        def on_ragged(row: arrow_csv.InvalidRow) -> str:
+            if row.text.strip(f"{sep}{quote} \t\x1a"):
+                ragged.append(row)
+            return "error" if ragged else "skip"
+
+        # Arrow accepts a quote that never closes. It would swallow this last row, which is how we learn of it.
+        marked = pa.BufferOutputStream()  # Arrow's own memory, which its threads can free without Python
+        marked.writelines([data, f"\n{sep.join([END_MARK] * len(names))}\n".encode()])
+        size = marked.tell()
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(marked.getvalue()),
+                arrow_csv.ReadOptions(column_names=names, block_size=size + 1, use_threads=False),
+                arrow_csv.ParseOptions(
+                    delimiter=sep, quote_char=quote or False, newlines_in_values=True, invalid_row_handler=on_ragged
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if ragged:
+                raise self._ragged_error(ragged[0], data) from None
+            raise InputError(f"{self.path} cannot be read as CSV: {first_line(error)}. Check --format.") from None
+        if table.column(0)[-1].as_py() != END_MARK:
+            raise self._unclosed_error(table.columns[-1][-1].as_py())
+        return table[:-1]
+
+    def _unclosed_error(self, text: str) -> InputError:
+        near = first_line(text)[:80]
+        return InputError(f"{self.path} has a quote that never closes, near {near!r}. {QUOTE_REMEDY}; else close it.")
+
+    def _ragged_error(self, row: arrow_csv.InvalidRow, data: bytes) -> InputError:
+        if END_MARK in row.text:
+            return self._unclosed_error(row.text)
+        remedies = ["Correct or quote it, or check --sep and --skip-rows"]
+        if self.options.quote_character and self.options.quote_character in row.text:
+            remedies.append(QUOTE_REMEDY)
+        if self.ends_file and row.text.encode() in data[-PROBE_BYTES:].rstrip().splitlines()[-MOST_FOOTER_LINES:]:
+            remedies.append(FOOTER_REMEDY)
+        return InputError(
+            f"{self.path} has a row of {row.actual_columns} fields where {len(self.layout.names)} are expected: "
+            f"{row.text[:120]!r}. {'. '.join(remedies)}."
         )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise InputError(f"{path} cannot be read as CSV: {first_line(error)}. Check --format.") from None
-        if END_MARK not in ragged[0].text:
-            raise InputError(
-                f"{path} has a row of {ragged[0].actual_columns} fields where {len(layout.names)} are expected: "
-                f"{ragged[0].text[:120]!r}. Correct or quote it, or check --sep and --skip-rows."
-            ) from None
-    if ragged or table.column(0)[-1].as_py() != END_MARK:
-        opened = ragged[0].text if ragged else table.columns[-1][-1].as_py()
-        raise InputError(f"{path} has a quote that never closes, near {opened.splitlines()[0][:80]!r}. Close it.")
-    return table[:-1]
+
+    def _refuse_repeated_header(self, table: pa.Table) -> None:
+        named = [name for name in self.layout.names if not name.startswith("(unnamed ")][::-1][:3]
+        if pc.any(reduce(pc.and_, (pc.equal(table[name], name) for name in named))).as_py():
+            shown = listed(self.layout.names, 4)
+            raise InputError(f"{self.path} repeats its header, {shown}, among the rows. Delete that line.")
 
 
-def _tidied(table: pa.Table, layout: Layout, path: str, padded: bool) -> pa.Table:
-    """Without padding and empty rows."""
-    if padded:
-        trimmed = [pc.ascii_trim_whitespace(column) for column in table.columns]
-        table = pa.table([pc.if_else(pc.equal(c, ""), None, c) if _has(c, "") else c for c in trimmed], layout.names)
-    if all(column.null_count for column in table.columns):
-        filled = table.column(0).is_valid()
-        for column in table.columns[1:]:
-            filled = pc.or_(filled, column.is_valid())
-        table = table.filter(filled)
-    named = [name for name in layout.names if not name.startswith("(unnamed ")][::-1][:3]
-    if all(_has(table[name], name) for name in named):
-        rows = table.filter(pc.equal(table[named[0]], named[0]))
-        if all(_has(rows[name], name) for name in named):
-            raise InputError(f"{path} repeats its header, {listed(layout.names, 4)}, among the rows. Delete that line.")
-    return table
+def _trimmed(table: pa.Table) -> pa.Table:
+    columns = map(pc.ascii_trim_whitespace, table.columns)
+    return pa.table([pc.if_else(pc.equal(c, ""), None, c) if _has(c, "") else c for c in columns], table.column_names)
+
+
+def _without_empty_rows(table: pa.Table) -> pa.Table:
+    if not all(column.null_count for column in table.columns):
+        return table
+    filled = table.column(0).is_valid()
+    for column in table.columns[1:]:
+        filled = pc.or_(filled, column.is_valid())
+    return table.filter(filled)
 
 
 def _has(column: pa.ChunkedArray, value: str) -> bool:

@@ -1,55 +1,108 @@
-"""Input files, and their division into one share of bytes for each task."""
+"""Input files, the splits that they are cut into, and what a format can do with them."""
 
-import os
-import tempfile
-from dataclasses import dataclass, field
-from itertools import accumulate
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Protocol
+
+import pyarrow as pa
+
+from lr_spark.errors import SourceChanged
+from lr_spark.features.source import Batches, Cells
+from lr_spark.storage.base import Entry, Place
+
+COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
+CLOCK_SLACK = 1.0  # seconds; a listing and a single request may round a file's time differently
+ValueRange = Callable[[str], pa.Array | None]  # from a column's name to its least and greatest value, if known
+RangeTest = Callable[[ValueRange], bool]  # whether any row with such values may be wanted
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the driver learns of a file before any task reads it."""
+
+    schema: pa.Schema
+    decoded_size: int  # roughly, in bytes
+    first_cut: int | None  # the earliest byte at which it may be cut into splits; None if it may not
+    record_end: bytes | None  # bytes that recur all through it, such as the line end; None if none are known
+    layout: Any = None  # what else its format needs to read a split
+
+    def with_schema(self, schema: pa.Schema) -> "Header":
+        return replace(self, schema=schema)
 
 
 @dataclass(frozen=True)
 class File:
-    path: str
+    place: Place
     size: int
-    modified: float
-    partition: dict[str, str | None] = field(default_factory=dict)  # from key=value folders
+    modified: float | None  # None for a lake table's files, which never change
+    folder_values: dict[str, pa.Scalar] = field(default_factory=dict)  # columns with one value in the whole file
+
+    @property
+    def path(self) -> str:
+        return self.place.path
 
     @property
     def compression(self) -> str | None:
-        return {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}.get(self.path.rpartition(".")[2].lower())
+        return COMPRESSIONS.get(self.path.rpartition(".")[2].lower())
+
+    def open(self) -> pa.NativeFile:
+        return self.place.storage.open(self.path)
+
+    def require_unchanged(self, now: Entry | None) -> None:
+        if now is None or now.size != self.size or abs(now.modified - (self.modified or now.modified)) > CLOCK_SLACK:
+            raise self.changed_error()
+
+    def changed_error(self) -> SourceChanged:
+        return SourceChanged(f"{self.path} changed during the run. Run again once it is complete.")
+
+
+@dataclass(frozen=True)
+class InputFile(File):
+    """A file whose header has been read."""
+
+    number: int = field(kw_only=True)  # its place in the input
+    header: Header = field(kw_only=True)
+    own_names: dict[str, str] = field(kw_only=True)  # for each of the input's columns that it has
 
 
 @dataclass(frozen=True)
 class Split:
-    """The records that begin in a range of bytes."""
+    """The records that begin in a range of a file's bytes."""
 
-    file: File
+    file: InputFile
     start: int
     end: int
+    fetched: Iterator[bytes] | None = None  # those bytes, decompressed, where Spark has to bring them
 
     @staticmethod
-    def whole(file: File) -> "Split":
+    def whole(file: InputFile) -> "Split":
         return Split(file, 0, file.size)
 
     @property
+    def key(self) -> tuple[int, int]:
+        """Sorts as the rows do."""
+        return self.file.number, self.start
+
+    @property
+    def ends_file(self) -> bool:
+        return self.end >= self.file.size
+
+    @property
     def is_whole(self) -> bool:
-        return self.start == 0 and self.end >= self.file.size
+        return self.start == 0 and self.ends_file
 
 
-def scratch_roots() -> list[str]:
-    """The executor's own folders, which Spark deletes when the executor ends."""
-    return os.environ.get("SPARK_LOCAL_DIRS", tempfile.gettempdir()).split(",")
+class Format(Protocol):
+    cells: ClassVar[Cells]
 
+    def remembered(self, file: InputFile) -> dict[str, Any]:
+        """The options that say how the file is written. A model stores them, and scoring follows them."""
 
-def deal(files: list[File], shards: int, splittable: bool) -> list[list[Split]]:
-    """Lay the files end to end and cut them into equal shares. A file that cannot be cut goes where its middle is."""
-    edges = list(accumulate((file.size for file in files), initial=0))
-    share = max(1, -(-edges[-1] // shards))
-    dealt: list[list[Split]] = [[] for _ in range(shards)]
-    for file, begin in zip(files, edges, strict=False):
-        if not splittable or file.compression:
-            dealt[min((begin + file.size // 2) // share, shards - 1)].append(Split.whole(file))
-            continue
-        for shard in range(begin // share, (begin + file.size - 1) // share + 1):
-            start = shard * share - begin
-            dealt[shard].append(Split(file, max(0, start), min(file.size, start + share)))
-    return [splits for splits in dealt if splits] or [[]]
+    def header(self, file: File) -> Header | None:
+        """None for a file with no text."""
+
+    def head(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
+        """Some first rows, if they can be had cheaply."""
+
+    def read(self, split: Split, columns: list[str], wanted: RangeTest | None) -> Batches:
+        """The columns go by the file's own names. Rows that fail `wanted` may be left out."""

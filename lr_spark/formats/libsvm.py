@@ -1,8 +1,8 @@
 """LIBSVM text, parsed by Arrow: each `index:value` becomes a line of CSV, and each label an entry with index -1."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,10 @@ from scipy import sparse
 
 from lr_spark.errors import InputError
 from lr_spark.features.columns import MAX_COEFFICIENTS
-from lr_spark.features.source import Batches
+from lr_spark.features.source import Batches, Cells
 from lr_spark.features.vectors import sparse_vectors, too_wide
-from lr_spark.formats.files import Split
-from lr_spark.formats.text import whole_records
+from lr_spark.formats.files import File, Header, InputFile, RangeTest, Split
+from lr_spark.formats.text import head_of, pieces_of, text_header, whole_records
 
 SCHEMA = pa.schema({"label": pa.float64(), "features": sparse_vectors(sparse.csr_array((0, 1))).type})
 BLANKS_TO_LINES = bytes.maketrans(b" \t\r", b"\n\n\n")
@@ -25,10 +25,20 @@ NUMBER = rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)"
 class Libsvm:
     encoding: str = "utf-8"
     width: int = 0  # the least size of the vectors
+    cells: ClassVar[Cells] = "libsvm"
 
-    def read(self, pieces: Iterable[bytes], split: Split, columns: list[str]) -> Batches:
+    def remembered(self, file: InputFile) -> dict[str, Any]:
+        return {"format": "libsvm", "encoding": self.encoding}
+
+    def header(self, file: File) -> Header:
+        return text_header(file, head_of(file), self.encoding, SCHEMA, first_cut=0)
+
+    def head(self, file: InputFile, columns: list[str], rows: int) -> None:
+        return None
+
+    def read(self, split: Split, columns: list[str], wanted: RangeTest | None) -> Batches:
         path = split.file.path
-        for data in whole_records(pieces, self.encoding, path):
+        for data in whole_records(pieces_of(split), self.encoding, path):
             loose = b"#" in data or b"q" in data or b"\n" not in data
             entries = (not loose and _entries(data)) or _entries(data := _tidied(data))
             if not entries:

@@ -1,35 +1,76 @@
 """A text file's bytes, in pieces of UTF-8 that end between records."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
 from lr_spark.errors import InputError
-from lr_spark.formats.files import File, Split
+from lr_spark.formats.files import File, Header, Split
 
-HEAD_BYTES = 2**20
 PIECE_BYTES = 8 * 2**20
 LONGEST_RECORD = 64 * 2**20
+PROBE_BYTES = 2**16
+HEAD_LINES = 20  # a head grows until it has so many
+COMPRESSION_RATIO = 8  # a guess, to tell small inputs from large ones
+LINE_END = re.compile(rb"[\r\n]")
 
 
-def raw_pieces(split: Split, size: int = PIECE_BYTES) -> Iterator[bytes]:
-    """Of a local file: the lines that begin within the split."""
-    if split.file.compression:
-        with pa.input_stream(split.file.path, split.file.compression) as stream:
-            yield from iter(lambda: stream.read(size), b"")
-        return
-    with open(split.file.path, "rb") as file:
-        edges = []
-        for edge in (split.start, split.end):
-            file.seek(max(0, edge - 1))
-            edges.append(edge and edge - 1 + len(file.readline(LONGEST_RECORD)))
-        file.seek(edges[0])
-        yield from iter(lambda: file.read(min(size, edges[1] - file.tell())), b"")
+def decompressed(stream: pa.NativeFile, compression: str | None, size: int = PIECE_BYTES) -> Iterator[bytes]:
+    if compression:
+        stream = pa.CompressedInputStream(stream, compression)
+    with stream:
+        yield from iter(lambda: stream.read(size), b"")
 
 
-def local_head(file: File) -> bytes:
-    return next(raw_pieces(Split.whole(file), HEAD_BYTES), b"")
+def head_of(file: File, size: int = PROBE_BYTES) -> bytes:
+    """The first whole lines: about `size` bytes of them, or more if lines are long."""
+    head = b""
+    for piece in decompressed(file.open(), file.compression, size):
+        head += piece
+        if len(piece) == size and (head.count(b"\n") or head.count(b"\r")) >= HEAD_LINES or len(head) > LONGEST_RECORD:
+            return head[: after_last_line(head) or len(head)]
+    return head
+
+
+def text_header(file: File, head: bytes, encoding: str, schema: pa.Schema, first_cut: int | None) -> Header:
+    plain_line_ends = "a\n".encode(encoding).endswith(b"a\n")  # not so in UTF-16
+    line_end = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
+    return Header(
+        schema,
+        file.size * (COMPRESSION_RATIO if file.compression else 1),
+        first_cut if plain_line_ends and not file.compression else None,
+        line_end if plain_line_ends else None,
+    )
+
+
+def pieces_of(split: Split) -> Iterator[bytes]:
+    """The lines that begin within the split."""
+    if split.fetched is not None:
+        yield from split.fetched
+    elif split.file.compression:
+        yield from decompressed(split.file.open(), split.file.compression)
+    else:
+        with split.file.open() as stream:
+            position, end = (_next_line_start(stream, split.file, edge) for edge in (split.start, split.end))
+            stream.seek(position)
+            while position < end:
+                if not (piece := stream.read(min(PIECE_BYTES, end - position))):
+                    raise split.file.changed_error()
+                position += len(piece)
+                yield piece
+
+
+def _next_line_start(stream: pa.NativeFile, file: File, position: int) -> int:
+    """A cut between CR and LF only adds an empty line."""
+    if not 0 < position < file.size:
+        return position
+    stream.seek(position - 1)
+    for probed in range(position - 1, file.size, PROBE_BYTES):
+        if found := LINE_END.search(stream.read(PROBE_BYTES)):
+            return probed + found.end()
+    return file.size
 
 
 def decoded(pieces: Iterable[bytes], encoding: str, path: str, final: bool = True) -> Iterator[str]:
@@ -53,12 +94,14 @@ def after_last_line(data: bytes) -> int:
 def whole_records(
     pieces: Iterable[bytes], encoding: str, path: str, cut: Callable[[bytes], int] = after_last_line
 ) -> Iterator[bytes]:
+    """`cut` gives the end of the last whole record in some bytes."""
     held = b""
     for text in filter(None, decoded(pieces, encoding, path)):
-        if end := cut(held):
+        if len(held) >= PROBE_BYTES and (end := cut(held)):
             yield held[:end]
+            held = held[end:]
         elif len(held) > LONGEST_RECORD:
             raise InputError(f"{path} has a line of over {LONGEST_RECORD // 2**20} MB. Check --format.")
-        held = held[end:] + text.encode()
+        held += text.encode()
     if held:
         yield held

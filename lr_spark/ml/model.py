@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lr_spark.core.matrix import Array
 from lr_spark.model.table import to_json
-from lr_spark.spark.hadoop import HadoopStorage
+from lr_spark.spark.hadoop import Hadoop, HadoopStorage
 
 SUMMARY_FILE = "lr_spark.json"
 
@@ -83,7 +83,7 @@ class LogisticRegressionModel(classification.LogisticRegressionModel):
 
 
 def _storage() -> HadoopStorage:
-    return HadoopStorage(SparkSession.builder.getOrCreate())
+    return HadoopStorage(Hadoop(SparkSession.builder.getOrCreate()))
 
 
 class _Writer(JavaMLWriter):

@@ -1,6 +1,7 @@
 """What all options share: their flags, NAME=VALUE items, and checks."""
 
 import math
+import re
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -23,6 +24,8 @@ def assignments(name: str, items: tuple[str, ...]) -> dict[str, str]:
     parsed = {}
     for item in items:
         key, sign, value = item.partition("=") if name in ("reference", "reader_option") else item.rpartition("=")
+        if name == "reader_option":  # it may be a password, so it is never shown
+            require(sign and re.fullmatch(r"[\w.-]+", key), "--reader-option takes NAME=VALUE, with an equals sign.")
         require(sign and key, f"{flag(name)} takes NAME=VALUE, not {item!r}.")
         parsed[key] = value
     return parsed

@@ -1,4 +1,4 @@
-"""DataFrames as input: from Spark's own readers, or from a caller."""
+"""A DataFrame as a source: a caller's, a catalog table, or files of a format that only Spark reads."""
 
 import uuid
 from collections.abc import Callable
@@ -6,35 +6,64 @@ from contextlib import closing
 from typing import TypeVar
 
 from pyspark import StorageLevel
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, functions
 
+from lr_spark.core.shards import Shards
 from lr_spark.errors import SourceChanged
-from lr_spark.options import InputOptions, assignments
+from lr_spark.features.chunks import Chunker
+from lr_spark.features.profile import Profile
+from lr_spark.features.row_hash import ROW_KEY
+from lr_spark.features.source import Outline, Placement, Reader, Source
 from lr_spark.progress import log
 from lr_spark.spark.failures import plain_errors
-from lr_spark.spark.lines import literal_path
-from lr_spark.spark.session import private_copy
-from lr_spark.spark.sources import SHARD_BYTES, FrameSource
+from lr_spark.spark.placement import FrameTasks, share_count
+from lr_spark.spark.transfer import Transfer
+from lr_spark.spark.types import arrow_schema
 
 T = TypeVar("T")
-READER_DEFAULTS = {"json": {"mode": "FAILFAST"}, "xml": {"mode": "FAILFAST"}}  # Spark's would make bad rows null
-SETTINGS: dict[str, object] = {
-    "spark.sql.codegen.maxFields": 400,  # above it Spark reads Parquet row by row
-    "spark.sql.files.maxPartitionBytes": SHARD_BYTES,  # smaller cuts leave splits that hold no row group
-}
 
 
-def read_frame(
-    spark: SparkSession, paths: list[str], file_format: str | None, base: str | None, options: InputOptions
-) -> DataFrame:
-    given = READER_DEFAULTS.get(file_format or "", {}) | assignments("reader_option", options.reader_option)
-    if base:
-        given.setdefault("basePath", f"file:{base}" if base.startswith("/") else base)
-    unset = {key: value for key, value in SETTINGS.items() if spark.conf.get(key, None) is None}
-    reader = private_copy(spark, unset).read.options(**given)
-    if options.table:
-        return reader.table(options.table)
-    return reader.format(file_format or "parquet").load([literal_path(path) for path in paths] or None)
+class FrameSource(Source):
+    def __init__(self, frame: DataFrame, partitions: int | None = None) -> None:
+        self.outline = Outline(arrow_schema(frame.schema), has_order=False)
+        self.frame, self.partitions = frame, partitions
+        self._placements: list[FrameTasks] = []
+
+    def selected(self, columns: list[str]) -> DataFrame:
+        """Under the names c0, c1 and so on, which need no quoting."""
+        position = {name: index for index, name in enumerate(self.frame.columns)}
+        numbered = self.frame.toDF(*(f"c{index}" for index in range(len(self.frame.columns))))
+        chosen = {name: f"c{position[name]}" for name in columns if name != ROW_KEY}
+        if ROW_KEY in columns:
+            numbered = _with_row_key(numbered, [chosen[name] for name in sorted(chosen)])
+        return numbered.selectExpr(*(chosen.get(name, "row_key") for name in columns))
+
+    def placed(self, columns: list[str]) -> tuple[Placement, Reader]:
+        transfer = Transfer.of(self.frame.schema, columns)
+        # Neighbouring partitions are joined whatever their size, and Spark puts the large ones first. With twice as
+        # many shares as cores the scheduler evens that out.
+        count = self.partitions or 2 * share_count(self.frame.sparkSession.sparkContext, self._estimated_size(), None)
+        self._placements.append(FrameTasks(transfer.encode(self.selected(transfer.columns)), transfer.decode, count))
+        return self._placements[-1], iter
+
+    def stage(self, chunker: Chunker) -> tuple[Shards, Profile]:
+        self.close()
+        return super().stage(chunker)
+
+    def close(self) -> None:
+        while self._placements:
+            self._placements.pop().close()
+
+    def _estimated_size(self) -> int:
+        """Spark says 2^63 when it does not know. Coalescing to too many leaves the partitions as they are."""
+        return int(str(self.frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
+
+
+def _with_row_key(frame: DataFrame, columns: list[str]) -> DataFrame:
+    """A DataFrame's rows have no order, so a row is told by its values and by which copy it is among equal rows."""
+    hashed = frame.withColumn("row_hash", functions.xxhash64(*columns))
+    copy = "row_number() OVER (PARTITION BY row_hash ORDER BY row_hash)"
+    return hashed.withColumn("row_key", functions.expr(f"xxhash64(row_hash, {copy})"))
 
 
 def consistently(frame: DataFrame, partitions: int | None, action: Callable[[FrameSource], T]) -> T:

@@ -1,101 +1,143 @@
-"""Any file system that Spark is configured for, through the driver's JVM."""
+"""Hadoop's settings, and any file system that it is configured for, through the driver's JVM."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from lr_spark.errors import LrSparkError
-from lr_spark.formats.files import File
-from lr_spark.formats.text import HEAD_BYTES
+from lr_spark.storage.base import Entry, Storage
+from lr_spark.storage.ranges import range_file
+from lr_spark.storage.settings import HadoopSettings
 
-WRITE_BYTES = 2**22
-OBJECT_STORES = ("s3", "s3a", "gs", "oss", "cos")  # a new object appears whole, but a rename is a copy
+TRANSFER_BYTES = 2**22
+OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "oss", "cos")  # a new object appears whole, but a rename is a copy
+REAL_FOLDERS = ("hdfs", "viewfs", "webhdfs", "swebhdfs", "file")
+STORAGE_SETTINGS = re.compile(r"(fs|dfs|hadoop|google\.cloud)\.")
+SECRET_SETTINGS = re.compile(r"secret|password|token|\.key\b|\.sas\.", re.IGNORECASE)
+SHORTEST_SECRET = 8  # shorter values, such as `true`, are not hidden
 
 
-class HadoopStorage:
+class Hadoop:
+    """The Hadoop of a Spark session."""
+
     def __init__(self, spark: SparkSession) -> None:
         self.jvm = cast(Any, spark._jvm)
-        self.hadoop = self.jvm.org.apache.hadoop
         self.conf = spark._jsparkSession.sessionState().newHadoopConf()
-        self._path_class = self.hadoop.fs.Path
+        self._path_class = self.jvm.org.apache.hadoop.fs.Path
 
-    def _open(self, path: str) -> tuple[Any, Any]:
-        own = self._path_class(path)
+    def open(self, path: str) -> tuple[Any, Any]:
+        """The path's file system, and Hadoop's own object for the path."""
+        own = self._path_class(self.with_known_scheme(path))
         return own.getFileSystem(self.conf), own
 
+    def with_known_scheme(self, path: str) -> str:
+        """Hadoop's connector for S3 answers to s3a:, unless a vendor's is set up for s3:."""
+        return f"s3a{path[2:]}" if path.startswith("s3:") and not self.conf.get("fs.s3.impl") else path
+
+    @property
+    def default_root(self) -> str:
+        return self.conf.get("fs.defaultFS", "file:///")
+
     def qualified(self, path: str) -> str:
-        system, own = self._open(path)
+        system, own = self.open(path)
         return system.makeQualified(own).toString()
 
-    def matches(self, pattern: str) -> list[str]:
-        system, own = self._open(pattern)
-        if system.exists(own):
-            return [pattern]
-        return sorted(status.getPath().toString() for status in system.globStatus(own) or ())
+    def settings(self) -> HadoopSettings:
+        """The dump says where each setting comes from, but hides secrets, so the values are fetched one by one."""
+        writer, hadoop = self.jvm.java.io.StringWriter(), self.jvm.org.apache.hadoop
+        hadoop.conf.Configuration.dumpConfiguration(self.conf, writer)
+        listed = json.loads(writer.toString())["properties"]
+        names = [item["key"] for item in listed if not item["resource"].endswith("-default.xml")]
+        values = {name: self.conf.get(name, "").strip() for name in filter(STORAGE_SETTINGS.match, names)}
+        return HadoopSettings(values, hadoop.security.UserGroupInformation.getCurrentUser().getShortUserName())
 
-    def files_under(self, path: str, skip: Callable[[str], bool]) -> Iterator[File]:
-        system, own = self._open(path)
-        for name, status in sorted((status.getPath().toString(), status) for status in system.listStatus(own)):
-            if name != path and skip(name.rpartition("/")[2]):
-                continue
-            if status.isDirectory():
-                yield from self.files_under(name, skip)
-            else:
-                yield File(name, status.getLen(), status.getModificationTime() / 1000)
 
-    def names_in(self, path: str) -> list[str] | None:
-        system, own = self._open(path)
-        if not system.exists(own):
-            return []
-        if not system.getFileStatus(own).isDirectory():
-            return None
-        return [status.getPath().getName() for status in system.listStatus(own)]
+def secrets_of(settings: HadoopSettings) -> tuple[str, ...]:
+    values = (value for name, value in settings.values.items() if SECRET_SETTINGS.search(name))
+    return tuple(value for value in values if len(value) >= SHORTEST_SECRET)
 
-    def head(self, file: File) -> bytes:
-        system, own = self._open(file.path)
-        codec = self.hadoop.io.compress.CompressionCodecFactory(self.conf).getCodec(own)
-        with closing(codec.createInputStream(system.open(own)) if codec else system.open(own)) as stream:
-            io = self.jvm.org.apache.commons.io
-            return bytes(io.IOUtils.toByteArray(io.input.BoundedInputStream(stream, HEAD_BYTES)))
+
+class HadoopStorage(Storage):
+    is_direct = False
+
+    def __init__(self, hadoop: Hadoop, scheme: str = "") -> None:
+        self.hadoop = hadoop
+        self.moves_folders, self.uploads_whole = scheme in REAL_FOLDERS, scheme in OBJECT_STORES
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A file goes to the tasks with its storage, which they never use."""
+        return {}
+
+    def hadoop_path(self, path: str) -> str:
+        return self.hadoop.with_known_scheme(path)
+
+    def entry(self, path: str) -> Entry | None:
+        system, own = self.hadoop.open(path)
+        return _entry(path, system.getFileStatus(own)) if system.exists(own) else None
+
+    def children(self, folder: str) -> list[Entry]:
+        entry, (system, own) = self.entry(folder), self.hadoop.open(folder)
+        statuses = system.listStatus(own) if entry and entry.is_folder else ()
+        return [_entry(f"{folder}/{status.getPath().getName()}", status) for status in statuses]
+
+    def open(self, path: str) -> pa.NativeFile:
+        system, own = self.hadoop.open(path)
+        size, stream = system.getFileStatus(own).getLen(), system.open(own)
+        return range_file(size, partial(_fetch, stream), stream.close)
 
     def read(self, path: str) -> bytes | None:
-        for candidate in (path, _set_aside(path)):
-            system, own = self._open(candidate)
-            if system.exists(own) and system.getFileStatus(own).isFile():
-                with closing(system.open(own)) as stream:
-                    return bytes(self.jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
-        return None
+        data = super().read(path)
+        return super().read(_set_aside(path)) if data is None and path.count("/") > 2 else data
 
-    def write(self, path: str, data: bytes) -> None:
-        system, own = self._open(path)
+    @contextmanager
+    def create(self, path: str) -> Iterator["_Writer"]:
+        system, own = self.hadoop.open(path)
         stream = system.create(own, True)
-        for start in range(0, len(data), WRITE_BYTES):
-            stream.write(data[start : start + WRITE_BYTES])
+        yield _Writer(stream)
         stream.close()  # not after a failure: closing is what publishes an object
 
-    def replace_file(self, source: str, target: str) -> None:
-        system, own = self._open(target)
-        if own.toUri().getScheme() in OBJECT_STORES:
-            self.write(target, self.read(source) or b"")
-            self.delete(source)
-            return
-        # Hadoop's rename does not replace, so the old file steps aside, where `read` still finds it.
-        if system.exists(own):
+    def move(self, source: str, target: str) -> None:
+        # Hadoop's rename does not replace, so an old file steps aside, where `read` still finds it.
+        if (old := self.entry(target)) is not None and not old.is_folder:
             self.delete(_set_aside(target))
-            self.rename(target, _set_aside(target))
-        self.rename(source, target)
+            self._rename(target, _set_aside(target))
+        self._rename(source, target)
         self.delete(_set_aside(target))
 
-    def rename(self, source: str, target: str) -> None:
-        system, own = self._open(target)
-        if system.exists(own) or not system.rename(self._path_class(source), own):
+    def _rename(self, source: str, target: str) -> None:
+        system, own = self.hadoop.open(target)
+        if system.exists(own) or not system.rename(self.hadoop.open(source)[1], own):
             raise LrSparkError(f"Could not move {source} to {target}. Is another run writing there?")
 
     def delete(self, path: str) -> None:
-        system, own = self._open(path)
-        system.delete(own, True)
+        system, own = self.hadoop.open(path)
+        if system.exists(own):
+            system.delete(own, True)
+
+
+class _Writer:
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def write(self, data: bytes) -> None:
+        for start in range(0, len(data), TRANSFER_BYTES):
+            self.stream.write(data[start : start + TRANSFER_BYTES])
+
+
+def _entry(path: str, status: Any) -> Entry:
+    return Entry(path, status.isDirectory(), status.getLen(), status.getModificationTime() / 1000)
+
+
+def _fetch(stream: Any, position: int, length: int) -> Iterator[bytes]:
+    stream.seek(position)
+    for done in range(0, length, TRANSFER_BYTES):
+        yield bytes(stream.readNBytes(min(TRANSFER_BYTES, length - done)))
 
 
 def _set_aside(path: str) -> str:

@@ -109,4 +109,4 @@ class StagedShards:
 
     def map(self, function: Callable[[Any], Any]) -> "StagedShards":
         parcel = self.staging.resources.enter_context(parcel_of(self.staging.context, function))
-        return StagedShards(self.staging, partial(tasks.load_mapped, uuid.uuid4().hex, parcel))
+        return StagedShards(self.staging, partial(tasks.load_mapped, self.load, uuid.uuid4().hex, parcel))

@@ -18,8 +18,8 @@ from lr_spark.errors import DISK_FULL, LrSparkError, SplitInsideQuotes
 from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
 from lr_spark.features.source import Batches, read_chunks
-from lr_spark.formats.files import scratch_roots
-from lr_spark.spark import spill
+from lr_spark.placement import spill
+from lr_spark.storage.scratch import scratch_roots
 
 
 @dataclass
@@ -126,16 +126,16 @@ def load_chunks(handle: Handle) -> Iterator[Any]:
     return (spill.read(handle.path(index)) for index in range(handle.chunks))
 
 
-def load_mapped(layer: str, parcel: Parcel, handle: Handle) -> Iterator[Any]:
-    """Each chunk's image under the parcel's function, computed when first asked for."""
+def load_mapped(load: Callable[[Handle], Iterator[Any]], layer: str, parcel: Parcel, handle: Handle) -> Iterator[Any]:
+    """The image under the parcel's function of each item that `load` gives, computed when first asked for."""
     function = None
-    for index, chunk in enumerate(load_chunks(handle)):
+    for index, item in enumerate(load(handle)):
         path = handle.path(f"{index}.{layer}")
         if os.path.exists(path):
-            yield spill.read(path, chunk.matrices)
+            yield spill.read(path, item)
         else:
             function = function or parcel.open()
-            spill.write(image := function(chunk), path, chunk.matrices)
+            spill.write(image := function(item), path, item)
             yield image
 
 
@@ -155,8 +155,14 @@ def run_on_handles(
         yield handle.shard, pickle.dumps(outcome, 5)
 
 
-def run_on_batches(parcel: Parcel, shard: int, batches: Batches) -> tuple[int, bytes]:
-    return shard, pickle.dumps(attempt(lambda: parcel.open()(shard, batches)), 5)
+def on_share(read: Callable[[Any], Iterator[Any]], task: Callable[[int, Any], Any], number: int, share: Any) -> Any:
+    return task(number, read(share))
+
+
+def run_on_share(parcel: Parcel, number: int, share: Any) -> tuple[int, bytes]:
+    _freeze_imports()
+    _forget_zip_importers()
+    return number, pickle.dumps(attempt(lambda: parcel.open()(number, share)), 5)
 
 
 def merged(pickled: list[tuple[int, bytes]]) -> Outcome:

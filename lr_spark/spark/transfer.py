@@ -23,8 +23,8 @@ class Transfer:
     @staticmethod
     def of(schema: StructType, columns: list[str]) -> "Transfer":
         types = {field.name: field.dataType for field in schema}
-        vectors = [name for name in columns if isinstance(types[name], VectorUDT)]
-        doubles = [name for name in columns if isinstance(types[name], DoubleType)]
+        vectors = [name for name in columns if isinstance(types.get(name), VectorUDT)]
+        doubles = [name for name in columns if isinstance(types.get(name), DoubleType)]
         doubles = doubles if len(doubles) >= FEWEST_PACKED else []
         reshaped = {*vectors, *doubles}
         return Transfer([name for name in columns if name not in reshaped], vectors, doubles)

@@ -6,13 +6,19 @@ from collections.abc import Callable
 import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
-from pyspark.sql.types import DataType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, StructField, StructType, TimestampNTZType, TimestampType
 
-from lr_spark.features.columns import is_ml_vector
+from lr_spark.features.columns import is_list, is_ml_vector
 from lr_spark.features.source import Batches
 
 # Newer releases must be told the zone; older ones assume UTC.
 _ZONE = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_type).parameters else {}
+# Arrow's types that Spark lacks, and the nearest that hold their values.
+WIDENED = {
+    **{"uint8": pa.int16(), "uint16": pa.int32(), "uint32": pa.int64(), "uint64": pa.decimal128(20, 0)},
+    **{"halffloat": pa.float32(), "date64[ms]": pa.date32(), "large_binary": pa.binary()},
+    **dict.fromkeys(("null", "large_string", "string_view"), pa.string()),
+}
 
 
 def arrow_schema(schema: StructType) -> pa.Schema:
@@ -27,9 +33,22 @@ def _arrow_type(data_type: DataType) -> pa.DataType:
 
 
 def spark_schema(schema: pa.Schema) -> StructType:
-    return StructType(
-        [StructField(f.name, VectorUDT() if is_ml_vector(f.type) else from_arrow_type(f.type)) for f in schema]
-    )
+    return StructType([StructField(field.name, _spark_type(field.type)) for field in schema])
+
+
+def _spark_type(data_type: pa.DataType) -> DataType:
+    """The type that Spark gives such a column when it reads it from Parquet."""
+    if is_ml_vector(data_type):
+        return VectorUDT()
+    if pa.types.is_dictionary(data_type):
+        return _spark_type(data_type.value_type)
+    if is_list(data_type):
+        return ArrayType(_spark_type(data_type.value_type))
+    if pa.types.is_struct(data_type):
+        return spark_schema(pa.schema(list(data_type)))
+    if pa.types.is_timestamp(data_type):
+        return TimestampType() if data_type.tz else TimestampNTZType()
+    return from_arrow_type(WIDENED.get(str(data_type), data_type))
 
 
 def conformed(function: Callable[[Batches], Batches], schema: pa.Schema, batches: Batches) -> Batches:
@@ -40,9 +59,11 @@ def conformed(function: Callable[[Batches], Batches], schema: pa.Schema, batches
 
 
 def _as_type(column: pa.Array, wanted: pa.DataType) -> pa.Array:
-    if column.type == wanted or pa.types.is_timestamp(wanted):
+    if column.type == wanted:
         return column
+    if pa.types.is_timestamp(wanted):  # Spark sends its session's zone, and takes any back
+        return column.cast(pa.timestamp("us", column.type.tz), safe=False)
     if is_ml_vector(wanted):
         children = [column.field(field.name).cast(field.type) for field in wanted]
         return pa.StructArray.from_arrays(children, fields=list(wanted), mask=column.is_null())
-    return column.cast(wanted)
+    return column.cast(wanted, safe="timestamp" not in str(wanted))  # Spark has no nanoseconds

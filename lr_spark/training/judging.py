@@ -8,6 +8,7 @@ from typing import Any
 from scipy import special
 
 from lr_spark.errors import InputError, RejectedModel
+from lr_spark.features.names import Names
 from lr_spark.features.source import Source
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.metrics import Tally, metrics_of, tally_blocks
@@ -45,6 +46,14 @@ def log_counts(counts: Counts) -> None:
             log.info("%s: %s", told, ", ".join(f"{rows:,} in {name}" for name, rows in list(found.items())[:30]))
     if unlabelled := counts["rows", "missing_label"]:
         log.info("Left out %s rows with no label", f"{unlabelled:,}")
+
+
+def check_validation(validation: Source, data: Prepared) -> None:
+    """Before any fitting, so that a column that it lacks does not cost the fit."""
+    names = Names(validation.outline.schema.names, "The validation data")
+    roles = [name for role, name in data.roles.items() if role in ("label", "offset")]
+    for name in [*roles, *data.plan.encoding.by_name]:
+        names.require(name, "The model needs it: add or rename it.")
 
 
 def judge(fitted: Fit, data: Prepared, options: FitOptions, source: Source, validation: Source | None) -> Fit:

@@ -8,7 +8,7 @@ from lr_spark.options import FitOptions
 from lr_spark.progress import log
 from lr_spark.training.checkpoint import Vault
 from lr_spark.training.fit import Fit, fit
-from lr_spark.training.judging import check_gates, judge
+from lr_spark.training.judging import check_gates, check_validation, judge
 from lr_spark.training.prepare import prepare
 from lr_spark.training.problem import Problem
 from lr_spark.training.threads import one_blas_thread
@@ -23,6 +23,8 @@ def train(
     vault: Vault | None = None,
 ) -> Fit:
     data = prepare(source, options)
+    if validation is not None:
+        check_validation(validation, data)
     fitted = fit(Problem(data, options), earlier and earlier.with_entries_of(data.plan.encoding), vault)
     summary = fitted.model.summary | {"features": data.plan.encoding.full_width}
     fitted = replace(fitted, model=replace(fitted.model, summary=summary))

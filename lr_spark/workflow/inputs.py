@@ -1,123 +1,147 @@
-"""Open an input by the fastest route that it allows."""
+"""Open an input: list its files, unite their columns, choose where its tasks run, and apply --where."""
 
 import re
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from lr_spark.errors import InputError
-from lr_spark.features.source import MemorySource, Source
-from lr_spark.formats.files import Split, deal
-from lr_spark.formats.parquet import decoded_size
-from lr_spark.formats.reader import reading
+from lr_spark.features.source import Placement, Source
+from lr_spark.formats.detect import FORMAT_NAMES, format_of
+from lr_spark.formats.files import InputFile
 from lr_spark.options import InputOptions
-from lr_spark.workflow.engine import Engine
-from lr_spark.workflow.listing import Listing, list_input
-from lr_spark.workflow.outlining import Expected, Outlined, outlined
+from lr_spark.placement.threads import Threads, core_count
+from lr_spark.progress import log
+from lr_spark.scan import globs
+from lr_spark.scan.files import FileScan
+from lr_spark.scan.lakes.snapshot import NeedsConnector
+from lr_spark.scan.listing import Listing, list_input
+from lr_spark.scan.outline import outline_of
+from lr_spark.scan.shares import deal
+from lr_spark.scan.source import FileSource
+from lr_spark.scan.union import unite
+from lr_spark.workflow.expected import Expected, cell_options, check_columns, reading_format
+from lr_spark.workflow.session import Session
 
 if TYPE_CHECKING:
-    from lr_spark.spark.sources import FrameSource
+    from pyspark.sql import DataFrame
 
-SMALL_BYTES = 32 * 2**20  # the driver reads this much sooner than Spark can
+    from lr_spark.scan.filtering import Where
+
+SMALL_BYTES = 32 * 2**20  # one thread reads this much sooner than Spark can start on it
 OUR_FORMATS = ("parquet", "csv", "libsvm")
-LISTED_FORMATS = (*OUR_FORMATS, "tsv", "json", "jsonl", "orc")  # of others, such as Delta, only Spark knows the files
+LAKE_FORMATS = ("delta", "iceberg")
 
 
 @dataclass(frozen=True)
 class Input:
     source: Source
-    spelling: dict[str, Any]  # how it is written, for the model to remember
     paths: list[str]  # its folders and files, which no output may overlap
+    file_options: dict[str, Any] = field(default_factory=dict)  # how it is written, for the model to remember
+    table_version: dict[str, Any] | None = None  # of a lake table
 
 
-def open_input(engine: Engine, options: InputOptions, expected: Expected) -> Input:
+def open_input(session: Session, options: InputOptions, expected: Expected) -> Input:
     if options.table:
-        table = _through_spark(engine, [], None, options)
-        return Input(table, {}, [re.sub("^file:/+", "/", unquote(uri)) for uri in table.frame.inputFiles()])
-    place = engine.place(str(options.input), resolve_links=False)
-    if options.format and options.format.lower() not in LISTED_FORMATS:
-        roots = place.storage.matches(place.path)
-        return Input(_through_spark(engine, roots, options.format, options), {}, roots)
-    with reading(place.path):
-        listing = list_input(place)
-    paths = [*listing.roots, *(file.path for file in listing.files)]
-    return Input(*_open_files(engine, listing, options, expected), paths)
+        from lr_spark.spark.readers import read_table
+
+        frame = read_table(session.spark, options)
+        paths = [re.sub("^file:/+", "/", unquote(uri)) for uri in frame.inputFiles()]
+        return Input(_frame_source(session, frame, options), paths)
+    given = options.format and FORMAT_NAMES.get(options.format.lower(), options.format.lower())
+    is_lake = given in LAKE_FORMATS
+    if given and given not in FORMAT_NAMES.values() and (options.reader_option or not is_lake):
+        return _through_connector(session, options)
+    locate = partial(session.place, resolve_links=False)
+    try:
+        listing = list_input(list(map(locate, options.input)), options.as_of, locate)
+    except NeedsConnector as refusal:
+        if not is_lake:
+            raise
+        log.info("Spark's connector reads the table, which is slower: %s", refusal.cause)
+        return _through_connector(session, options)
+    if is_lake and listing.snapshot is None:
+        raise InputError(f"{options.input[0]} is not a {str(given).title()} table. Check the path, or drop --format.")
+    return _open_files(session, listing, "parquet" if listing.snapshot else given, options, expected)
+
+
+def _through_connector(session: Session, options: InputOptions) -> Input:
+    """Of such a format, as of Hudi or JDBC, only Spark knows the files."""
+    from lr_spark.spark.readers import read_paths
+
+    if options.as_of:
+        raise InputError("--as-of does not reach Spark's connectors. Pick the version with --reader-option.")
+    places = [session.place(path, resolve_links=False) for path in options.input]
+    roots = [place.at(entry.path) for place in places for entry in globs.matches(place)]
+    frame = read_paths(session.spark, [root.for_hadoop() for root in roots], str(options.format), options)
+    return Input(_frame_source(session, frame, options), [root.path for root in roots])
+
+
+def _frame_source(session: Session, frame: "DataFrame", options: InputOptions) -> Source:
+    from lr_spark.spark.frames import FrameSource
+
+    source = FrameSource(frame.where(options.where) if options.where else frame, options.partitions)
+    return session.enter_context(closing(source))
 
 
 def _open_files(
-    engine: Engine, listing: Listing, options: InputOptions, expected: Expected
-) -> tuple[Source, dict[str, Any]]:
-    file_format, local = listing.file_format(options.format, expected.spelling.get("format")), listing.place.is_local
-    if options.reader_option and file_format in ("csv", "libsvm"):
-        raise InputError(
-            f"--reader-option is for Spark's readers. For {file_format} use --sep, --encoding and the like."
-        )
-    if options.where and file_format in OUR_FORMATS and listing.files[0].partition:
-        listing, options = _pruned(engine, listing, options)
-    # Only on the local disk can tasks write scores themselves; elsewhere Spark must, from a DataFrame.
-    as_frame = expected.scores_to is not None and not (expected.scores_to.is_local and local)
-    by_spark = bool(options.where or options.reader_option or as_frame) or not local
-    if file_format not in OUR_FORMATS or (file_format == "parquet" and by_spark):
-        return _through_spark(engine, listing.roots, file_format, options, listing), {"format": file_format}
-    files = outlined(listing, file_format, options, expected)
-    splittable = file_format == "parquet" or (engine.split_text and files.can_cut_at_lines)
-    if by_spark:
-        return _from_lines(engine, files, splittable, options, as_frame), files.spelling
-    if options.distribute == "auto" and _is_small(listing, file_format):
-        read = partial(files.reader.read_local, list(map(Split.whole, listing.files)))
-        return MemorySource(files.outline, [read]), files.spelling
-    return _on_executors(engine, files, splittable, options), files.spelling
+    session: Session, listing: Listing, format_name: str | None, options: InputOptions, expected: Expected
+) -> Input:
+    format_name = format_name or format_of(listing.files, expected.file_options.get("format"))
+    if options.reader_option and (format_name in ("csv", "libsvm") or listing.snapshot):
+        raise InputError("--reader-option is for Spark's readers, which this input does not use. See --help.")
+    where, snapshot = _where(options, expected), listing.snapshot
+    files = where.pruned(listing.files, are_typed=snapshot is not None) if where else listing.files
+    if format_name not in OUR_FORMATS or options.reader_option:
+        from lr_spark.spark.readers import read_files
+
+        frame = read_files(session.spark, files, format_name, options)
+        rest = replace(options, where=where.rest if where else None)
+        return Input(_frame_source(session, frame, rest), listing.paths, {"format": format_name})
+    file_format = reading_format(format_name, options, expected, session.cuts_text)
+    union = unite(files, file_format, snapshot)
+    check_columns(union, file_format, expected)
+    outline = outline_of(union, file_format)
+    if where:
+        where.bind(outline)
+    needs_spark = expected.needs_spark or bool(where and where.needs_spark)
+    placement = _placement(session, union.files, options, needs_spark)
+    source = session.enter_context(closing(FileSource(outline, FileScan(file_format, union.schema), placement)))
+    if where:
+        source = where.filtered(source, _ask_spark)
+    return Input(source, listing.paths, file_format.remembered(union.files[0]), snapshot.record if snapshot else None)
 
 
-def _is_small(listing: Listing, file_format: str) -> bool:
-    if listing.size > SMALL_BYTES:
-        return False
-    total = 0
-    for file in listing.files:
-        with reading(file.path):
-            total += decoded_size(file.path) if file_format == "parquet" else file.size * (8 if file.compression else 1)
-    return total <= SMALL_BYTES
+def _where(options: InputOptions, expected: Expected) -> "Where | None":
+    if not options.where:
+        return None
+    from lr_spark.scan.filtering import Where
+    from lr_spark.where.cells import CellReader
+
+    return Where(options.where, CellReader(cell_options(options, expected), trained=expected.trained))
 
 
-def _pruned(engine: Engine, listing: Listing, options: InputOptions) -> tuple[Listing, InputOptions]:
-    """A condition on key=value folders alone chooses files, and they keep the fast route."""
-    from lr_spark.spark.where import matching_files
+def _ask_spark(source: FileSource, question: Any) -> Any:
+    from lr_spark.spark.where import ask_spark
 
-    files = matching_files(engine.spark, listing.files, str(options.where))
-    if files is None:
-        return listing, options
-    if not files:
-        raise InputError(f"No folder of {listing.place.path} meets --where {options.where}. Check the condition.")
-    return replace(listing, files=files, roots=[file.path for file in files]), replace(options, where=None)
+    log.info("Spark judges this part of --where, which is slower: %s", question.sql)
+    return ask_spark(source, question)
 
 
-def _through_spark(
-    engine: Engine, paths: list[str], file_format: str | None, options: InputOptions, listing: Listing | None = None
-) -> "FrameSource":
-    from lr_spark.spark.frames import read_frame
-    from lr_spark.spark.sources import FrameSource
+def _placement(session: Session, files: list[InputFile], options: InputOptions, needs_spark: bool) -> Placement:
+    """This decides only the speed."""
+    is_direct = all(file.place.storage.is_direct for file in files)
+    if options.distribute == "auto" and not needs_spark:
+        if sum(max(file.size, file.header.decoded_size) for file in files) <= SMALL_BYTES:
+            return Threads(deal(files, options.partitions or 1))
+        if is_direct and not session.spark_is_configured:
+            return Threads(deal(files, options.partitions or core_count()), on_disk=True)
+    from lr_spark.spark.fetching import FetchingTasks
+    from lr_spark.spark.placement import ListTasks, share_count
 
-    base = listing.base if listing and listing.files[0].partition else None
-    frame = read_frame(engine.spark, paths, file_format, base, options)
-    source = FrameSource(frame.where(options.where) if options.where else frame, options.partitions)
-    return engine.enter_context(closing(source))
-
-
-def _on_executors(engine: Engine, files: Outlined, splittable: bool, options: InputOptions) -> Source:
-    from lr_spark.spark.sources import FileSource, shard_count
-
-    context = engine.spark.sparkContext
-    shards = deal(files.listing.files, shard_count(context, files.listing.size, options.partitions), splittable)
-    return engine.enter_context(closing(FileSource(context, files.outline, files.reader, shards)))
-
-
-def _from_lines(engine: Engine, files: Outlined, splittable: bool, options: InputOptions, as_frame: bool) -> Source:
-    from lr_spark.spark.lines import LineSource
-    from lr_spark.spark.where import filtered
-
-    storage, found = files.listing.place.storage, files.listing.files
-    lines = LineSource(engine.spark, storage, found, files.reader, files.outline, splittable, options.partitions)
-    source = lines.parsed() if options.where or as_frame else lines
-    return engine.enter_context(closing(filtered(source, options.where, options) if options.where else source))
+    if not is_direct:
+        return FetchingTasks(session.spark, files, options.partitions)
+    count = share_count(session.spark.sparkContext, sum(file.size for file in files), options.partitions)
+    return ListTasks(session.spark, deal(files, count))

@@ -4,13 +4,13 @@ from lr_spark.model import store
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.table import parquet_bytes, to_json
 from lr_spark.report.html import render_report
+from lr_spark.storage.base import Place
 from lr_spark.training.fit import Fit
-from lr_spark.workflow.engine import Place
-from lr_spark.workflow.publishing import publish_model
+from lr_spark.workflow.model_folder import model_bytes, publish_model
 
 
 def load_model(place: Place) -> FittedModel:
-    return store.loads(place.model_bytes(), place.path)
+    return store.loads(model_bytes(place), place.path)
 
 
 def save_model(fitted: Fit, output: Place) -> None:

@@ -1,15 +1,15 @@
 """Data that a Python caller holds: a Spark DataFrame, or a pandas or Arrow table in this process."""
 
-import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from lr_spark.errors import InputError, first_line
-from lr_spark.features.source import BATCH_BYTES, MemorySource, Source
+from lr_spark.features.source import Source
+from lr_spark.placement.tables import TableSource
 
 T = TypeVar("T")
 
@@ -33,8 +33,5 @@ def with_source(data: Any, partitions: int | None, action: Callable[[Source], T]
         from lr_spark.spark.frames import consistently
 
         return consistently(data, partitions, action)
-    table = arrow_table(data)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    shards = partitions or max(1, min(cores, table.nbytes // BATCH_BYTES))
-    with ThreadPoolExecutor(cores) as pool:
-        return action(MemorySource.of_table(table, shards, pool if shards > 1 else None))
+    with closing(TableSource(arrow_table(data), partitions)) as source:
+        return action(source)

@@ -1,38 +1,40 @@
 """`lr-spark train`."""
 
 from dataclasses import replace
+from functools import partial
 
 from lr_spark.errors import RejectedModel
 from lr_spark.features.planning import Plan
 from lr_spark.model.fitted import FittedModel
 from lr_spark.options import TrainOptions
 from lr_spark.progress import status
+from lr_spark.storage.base import Place
 from lr_spark.training import pipeline
 from lr_spark.training.checkpoint import Vault
 from lr_spark.training.fit import Fit
 from lr_spark.training.prepare import stage
-from lr_spark.workflow.engine import Engine, Place
-from lr_spark.workflow.inputs import open_input
+from lr_spark.workflow.expected import Expected
+from lr_spark.workflow.inputs import Input, open_input
+from lr_spark.workflow.model_folder import CHECKPOINT, check_model_output, write_checkpoint
 from lr_spark.workflow.models import load_model, save_model
-from lr_spark.workflow.outlining import Expected
-from lr_spark.workflow.publishing import CHECKPOINT, check_model_output, refuse_overlap, write_files
+from lr_spark.workflow.outputs import refuse_overlap
+from lr_spark.workflow.session import Session
 
 
 def plan(options: TrainOptions) -> Plan:
-    with Engine(options.master) as engine:
-        expected = Expected((options.label,))
-        return engine.retrying_unsplit(lambda: stage(open_input(engine, options, expected).source, options).plan)
+    with Session(options.master, options.secrets) as session:
+        return session.retrying(lambda: stage(_open_training(session, options).source, options).plan)
 
 
 def train(options: TrainOptions) -> FittedModel:
-    with Engine(options.master) as engine:
-        output = engine.place(str(options.output))
+    with Session(options.master, options.secrets) as session:
+        output = session.place(str(options.output))
         check_model_output(output, options.overwrite)
-        earlier = load_model(engine.place(options.warm_start)) if options.warm_start else None
+        earlier = load_model(session.place(options.warm_start)) if options.warm_start else None
         try:
-            fitted = engine.retrying_unsplit(lambda: _fit(engine, options, output, earlier))
+            fitted = session.retrying(lambda: _fit(session, options, output, earlier))
         except RejectedModel:
-            output.storage.delete((output / CHECKPOINT).path)  # there is nothing left to resume
+            (output / CHECKPOINT).delete()  # there is nothing left to resume
             raise
         status("Writing the model")
         check_model_output(output, options.overwrite)  # another run may have finished meanwhile
@@ -40,19 +42,29 @@ def train(options: TrainOptions) -> FittedModel:
         return fitted.model
 
 
-def _fit(engine: Engine, options: TrainOptions, output: Place, earlier: FittedModel | None) -> Fit:
-    data = open_input(engine, options, Expected((options.label,)))
-    refuse_overlap(output, data.paths)
-    validation = None
+def _open_training(session: Session, options: TrainOptions) -> Input:
+    return open_input(session, options, Expected((options.label,), options.label))
+
+
+def _open_validation(session: Session, options: TrainOptions, training: Input) -> Input:
+    """It is written like the training data, but has no filter, version or lines to skip."""
+    own = {"table": None, "where": None, "as_of": None, "format": None, "skip_rows": 0, "skip_footer": None}
+    other = replace(options, input=(str(options.validation),), **own)  # type: ignore[arg-type]
+    return open_input(session, other, Expected((options.label,), options.label, training.file_options))
+
+
+def _fit(session: Session, options: TrainOptions, output: Place, earlier: FittedModel | None) -> Fit:
+    inputs = {"input": _open_training(session, options)}
     if options.validation:
-        other = replace(options, input=options.validation, table=None, where=None, skip_rows=0, format=None)
-        opened = open_input(engine, other, Expected((options.label,), {"format": options.format} | data.spelling))
-        refuse_overlap(output, opened.paths)
-        validation = opened.source
-    vault = Vault(
-        lambda: output.storage.read((output / CHECKPOINT).path),
-        lambda state: write_files(output, {CHECKPOINT: state}),
-        options.checkpoint_seconds,
+        inputs["validation"] = _open_validation(session, options, inputs["input"])
+    refuse_overlap(output, [path for each in inputs.values() for path in each.paths])
+    vault = Vault((output / CHECKPOINT).read, partial(write_checkpoint, output), options.checkpoint_seconds)
+    validation = inputs["validation"].source if options.validation else None
+    fitted = pipeline.train(inputs["input"].source, options, earlier, validation, vault)
+    versions = {role: each.table_version for role, each in inputs.items() if each.table_version}
+    model = replace(
+        fitted.model,
+        spelling=fitted.model.spelling | inputs["input"].file_options,
+        summary=fitted.model.summary | ({"table_versions": versions} if versions else {}),
     )
-    fitted = pipeline.train(data.source, options, earlier, validation, vault)
-    return replace(fitted, model=replace(fitted.model, spelling=fitted.model.spelling | data.spelling))
+    return replace(fitted, model=model)

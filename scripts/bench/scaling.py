@@ -4,6 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+from lr_spark.workflow.engine import Engine
+from lr_spark.workflow.listing import list_input
+from lr_spark.workflow.outlining import Expected
 
 from bench import workloads
 from bench.harness import Bench, Figures
@@ -12,10 +15,7 @@ from lr_spark.features.source import Batches
 from lr_spark.model.scoring import Counts
 from lr_spark.options import InputOptions
 from lr_spark.training.threads import one_blas_thread
-from lr_spark.workflow.engine import Engine
 from lr_spark.workflow.inputs import open_input
-from lr_spark.workflow.listing import list_input
-from lr_spark.workflow.outlining import Expected
 
 
 def growth(bench: Bench) -> Figures:

@@ -1,0 +1,86 @@
+"""Tasks on the threads of this process. Arrow and numpy release the GIL, so they use all the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from lr_spark.core.shards import M, MemoryShards, Shards, merge_all
+from lr_spark.errors import DISK_FULL, LrSparkError
+from lr_spark.features.chunks import Chunker
+from lr_spark.features.profile import Profile
+from lr_spark.features.source import Batches, read_chunks
+from lr_spark.placement import spill
+from lr_spark.storage.scratch import scratch_roots
+
+T = TypeVar("T")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Threads:
+    """A placement. With `on_disk`, what is staged goes to scratch files, so that memory does not bound the data."""
+
+    def __init__(self, shares: list[Any], on_disk: bool = False) -> None:
+        self.shares, self.on_disk = shares, on_disk
+        self._pool = ThreadPoolExecutor(core_count()) if len(shares) > 1 else None
+        self._closed = threading.Event()
+
+    def run(self, read: Callable[[Any], Iterator[T]], task: Callable[[int, Iterator[T]], M]) -> M:
+        return merge_all(self._each(lambda number, share: task(number, self._until_closed(read(share)))))
+
+    def stage(self, read: Callable[[Any], Batches], chunker: Chunker) -> tuple[Shards, Profile]:
+        profiles = [Profile() for _ in self.shares]
+
+        def staged(number: int, share: Any) -> list[Any]:
+            chunks = read_chunks(chunker, self._until_closed(read(share)), profiles[number])
+            return _on_disk(chunks) if self.on_disk else list(chunks)
+
+        shards = (_DiskShards if self.on_disk else MemoryShards)(list(self._each(staged)), self._pool)
+        return shards, merge_all(profiles)
+
+    def close(self) -> None:
+        """After a failure or an interrupt the other threads stop at their next batch."""
+        self._closed.set()
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def _each(self, function: Callable[[int, Any], T]) -> Iterator[T]:
+        try:
+            yield from (self._pool.map if self._pool else map)(function, range(len(self.shares)), self.shares)
+        except OSError as error:
+            raise _disk_full() if error.errno in DISK_FULL else error from None
+
+    def _until_closed(self, items: Iterator[T]) -> Iterator[T]:
+        for item in items:
+            if self._closed.is_set():
+                raise CancelledError
+            yield item
+
+
+class _DiskShards(MemoryShards):
+    """Items whose arrays are mapped from scratch files."""
+
+    def map(self, function: Callable[[Any], Any]) -> "_DiskShards":
+        return _DiskShards(list(self._each(partial(_images_on_disk, function), self.shards)), self.pool)
+
+
+def _images_on_disk(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    return _on_disk(map(function, items), items)
+
+
+def _on_disk(items: Iterable[Any], originals: list[Any] | None = None) -> list[Any]:
+    try:
+        return spill.mapped_copies(items, originals)
+    except OSError as error:
+        raise _disk_full() if error.errno in DISK_FULL else error from None
+
+
+def _disk_full() -> LrSparkError:
+    return LrSparkError(
+        f"The scratch disk of {scratch_roots()[0]} is full. Set TMPDIR to a folder with 8 bytes free for each value."
+    )

@@ -1,0 +1,97 @@
+"""An input's columns are those of all its files together."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from lr_spark.errors import InputError
+from lr_spark.features.columns import is_text
+from lr_spark.features.names import folded, listed
+from lr_spark.formats.files import File, Format, Header, InputFile
+from lr_spark.scan.lakes.snapshot import Snapshot
+from lr_spark.scan.types import common_type
+
+
+@dataclass(frozen=True)
+class Union:
+    schema: pa.Schema
+    mixed: frozenset[str]  # columns that are text only because some files hold text
+    files: list[InputFile]
+
+    def files_without(self) -> dict[str, list[InputFile]]:
+        """For each column that some file lacks."""
+        alike: dict[tuple[int, tuple[str, ...]], list[InputFile]] = {}
+        for file in self.files:
+            alike.setdefault((id(file.own_names), tuple(file.folder_values)), []).append(file)
+        lacking: dict[str, list[InputFile]] = {}
+        for files in alike.values():
+            for name in self.schema.names:
+                if name not in files[0].own_names and name not in files[0].folder_values:
+                    lacking.setdefault(name, []).extend(files)
+        return lacking
+
+
+def unite(files: list[File], file_format: Format, snapshot: Snapshot | None) -> Union:
+    """Read every file's header. A lake table states its columns itself."""
+    schemas: dict[bytes, pa.Schema] = {}
+    headers = files[0].place.storage.each(partial(_header, file_format, schemas), files)
+    described = [(file, header) for file, header in zip(files, headers, strict=True) if header is not None]
+    if not described:
+        raise InputError(f"{files[0].path} has no rows. Check the path and --skip-rows.")
+    # A file with no rows says nothing of the columns, unless all are so.
+    described = [(file, header) for file, header in described if header.decoded_size] or described[:1]
+    columns = _Columns()
+    name_columns: Callable[[pa.Schema], dict[str, str]] = snapshot.own_names if snapshot else columns.add
+    names: dict[int, dict[str, str]] = {}
+    united = []
+    for number, (file, header) in enumerate(described):
+        if id(header.schema) not in names:
+            _refuse_repeated_names(header.schema, file.path)
+            names[id(header.schema)] = name_columns(header.schema)
+        united.append(InputFile(**vars(file), number=number, header=header, own_names=names[id(header.schema)]))
+    if snapshot:
+        return Union(snapshot.schema, frozenset(), united)
+    types = columns.types | {key: pa.string() for file in united for key in file.folder_values}
+    return Union(pa.schema(types), frozenset(columns.mixed), united)
+
+
+def _header(file_format: Format, schemas: dict[bytes, pa.Schema], file: File) -> Header | None:
+    """Files with the same columns share one schema, which is then held and sent once."""
+    header = file.place.attempt("read", partial(file_format.header, file))
+    return header and header.with_schema(schemas.setdefault(header.schema.serialize().to_pybytes(), header.schema))
+
+
+def _refuse_repeated_names(schema: pa.Schema, path: str) -> None:
+    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+        raise InputError(f"{path} has several columns named {listed(repeated)}. Rename one.")
+
+
+class _Columns:
+    """The columns met so far. A name matches in another letter case too, where that is unambiguous."""
+
+    def __init__(self) -> None:
+        self.types: dict[str, pa.DataType] = {}
+        self.mixed: set[str] = set()
+        self._by_fold: dict[str, list[str]] = {}
+
+    def add(self, schema: pa.Schema) -> dict[str, str]:
+        """Returns the schema's own name for each column."""
+        folds, own_names = Counter(map(folded, schema.names)), {}
+        for field in schema:
+            alike = self._by_fold.setdefault(folded(field.name), [])
+            name = alike[0] if len(alike) == 1 and folds[folded(field.name)] == 1 else field.name
+            if name not in self.types:
+                alike.append(name)
+            self._widen(name, field.type)
+            own_names[name] = field.name
+        return own_names
+
+    def _widen(self, name: str, found: pa.DataType) -> None:
+        """Types that cannot be joined are an error only if the column is read."""
+        known = self.types.get(name, found)
+        if is_text(known) != is_text(found) and pa.null() not in (known, found):
+            self.mixed.add(name)
+        self.types[name] = common_type(known, found) or known

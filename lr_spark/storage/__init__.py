@@ -1,0 +1,1 @@
+"""File systems: the local disk, HDFS and object stores, behind the few operations that reading and publishing need."""

@@ -1,0 +1,148 @@
+"""What every file system offers. A path is absolute on the local disk, and a URI elsewhere."""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from lr_spark.storage.failures import retried
+
+T = TypeVar("T")
+PARALLEL_REQUESTS = 16  # a remote request mostly waits
+UNFINISHED = "_unfinished."  # begins the name of a file or folder that is being written
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def folders_above(path: str) -> list[str]:
+    """The nearest first, up to the root of the bucket or file system. The local root is left out."""
+    scheme, mark, rest = path.rpartition("://")
+    parts = rest.split("/")
+    return [scheme + mark + "/".join(parts[:count]) for count in range(len(parts) - 1, 0, -1) if any(parts[:count])]
+
+
+def unfinished_name(name: str) -> str:
+    return f"{UNFINISHED}{uuid.uuid4().hex}.{name}"
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    is_folder: bool
+    size: int = 0
+    modified: float = 0.0  # seconds since 1970
+
+    @property
+    def name(self) -> str:
+        return name_of(self.path)
+
+
+class Storage(ABC):
+    """One file system. Its operations raise OSError; `Place` retries them and explains their failures."""
+
+    is_local = False
+    is_direct = True  # tasks can use it themselves; otherwise only the driver's JVM can
+    moves_folders = True  # a folder is renamed in one step
+    uploads_whole = False  # a new file appears only when it is complete
+    secrets: tuple[str, ...] = ()  # no message may show them
+
+    @abstractmethod
+    def entry(self, path: str) -> Entry | None: ...
+
+    @abstractmethod
+    def children(self, folder: str) -> list[Entry]:
+        """Empty if nothing is there."""
+
+    def descendants(self, folder: str, skip: Callable[[str], bool]) -> Iterator[Entry]:
+        """Everything below the folder. A folder whose name is skipped is listed, but not what it holds."""
+        for entry in self.children(folder):
+            yield entry
+            if entry.is_folder and not skip(entry.name):
+                yield from self.descendants(entry.path, skip)
+
+    @abstractmethod
+    def open(self, path: str) -> pa.NativeFile:
+        """For reading at any position."""
+
+    @abstractmethod
+    def create(self, path: str) -> AbstractContextManager[Any]:
+        """A file to write to, with the folders above it."""
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """A file replaces the target, which is the old file or the new one at any moment. A folder needs a new name."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """A file, or a folder with all that it holds. Nothing need be there."""
+
+    def read(self, path: str) -> bytes | None:
+        entry = self.entry(path)
+        if entry is None or entry.is_folder:
+            return None
+        with self.open(path) as file:
+            return file.read()
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.create(path) as file:
+            file.write(data)
+
+    def hadoop_path(self, path: str) -> str:
+        """The path as Spark's readers and writers need it."""
+        return path
+
+    def each(self, action: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """The results in order. Remote requests run side by side."""
+        if self.is_local:
+            return list(map(action, items))
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+            return list(pool.map(action, items))
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path on its file system. Passing failures are retried, and lasting ones become short errors."""
+
+    storage: Storage
+    path: str
+
+    def __truediv__(self, name: str) -> "Place":
+        return self.at(f"{self.path.removesuffix('/')}/{name}")
+
+    def at(self, path: str) -> "Place":
+        """Another path on the same file system."""
+        return Place(self.storage, path)
+
+    def for_hadoop(self) -> str:
+        return self.storage.hadoop_path(self.path)
+
+    def attempt(self, verb: str, action: Callable[[], T]) -> T:
+        return retried(action, verb, self.path, self.storage.secrets)
+
+    def entry(self) -> Entry | None:
+        return self.attempt("read", lambda: self.storage.entry(self.path))
+
+    def children(self) -> list[Entry]:
+        return self.attempt("list", lambda: self.storage.children(self.path))
+
+    def descendants(self, skip: Callable[[str], bool]) -> list[Entry]:
+        return self.attempt("list", lambda: list(self.storage.descendants(self.path, skip)))
+
+    def read(self) -> bytes | None:
+        return self.attempt("read", lambda: self.storage.read(self.path))
+
+    def write(self, data: bytes) -> None:
+        self.attempt("write", lambda: self.storage.write(self.path, data))
+
+    def move_to(self, target: "Place") -> None:
+        target.attempt("write", lambda: self.storage.move(self.path, target.path))
+
+    def delete(self) -> None:
+        self.attempt("delete", lambda: self.storage.delete(self.path))

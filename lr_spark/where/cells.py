@@ -1,0 +1,143 @@
+"""How a condition reads cells: by the parser that training uses, but with whole numbers exact at any length."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lr_spark.core.matrix import Array
+from lr_spark.features import cells as parser
+from lr_spark.features.columns import Column, Kind, is_number, is_text
+from lr_spark.features.names import folded
+from lr_spark.features.parsing import without_null_numbers
+from lr_spark.features.shapes import Census, Mark, Shape
+from lr_spark.options import CellOptions
+
+EXACT_IN_A_FLOAT = 2**53
+INT64_DIGITS, DECIMAL_DIGITS = 18, 38
+MILLISECONDS_A_DAY = 86_400_000
+UNNAMED = "in --where"  # what a message calls text that is not a column
+PLAIN_SHAPES = {Shape.BIT, Shape.WHOLE, Shape.POINT, Shape.POINT_AND_THREE}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What all the cells of a text column show."""
+
+    census: Census
+    digits: int  # of the longest whole number
+    has_other_numbers: bool
+
+    @staticmethod
+    def of(name: str, cells: pa.Array, options: CellOptions) -> "Evidence":
+        text = pc.utf8_trim_whitespace(cells.unique())
+        whole = pc.match_substring_regex(text, r"^-?\d+$")
+        digits = pc.max(pc.utf8_length(pc.utf8_ltrim(text.filter(whole), "-"))).as_py() or 0
+        others = pc.any(pc.match_substring_regex(text.filter(pc.invert(whole)), r"(?i)\d|inf")).as_py()
+        return Evidence(parser.census_of(name, cells, options), digits, bool(others))
+
+    def merge(self, other: "Evidence") -> "Evidence":
+        has_others = self.has_other_numbers or other.has_other_numbers
+        return Evidence(self.census.merge(other.census), max(self.digits, other.digits), has_others)
+
+    @property
+    def number_type(self) -> pa.DataType:
+        if self.has_other_numbers or self.census.truth_words or self.digits > DECIMAL_DIGITS:
+            return pa.float64()
+        return pa.int64() if self.digits <= INT64_DIGITS else pa.decimal128(DECIMAL_DIGITS, 0)
+
+
+class EvidenceByColumn(dict[str, Evidence]):
+    def merge(self, other: "EvidenceByColumn") -> "EvidenceByColumn":
+        self.update({name: self[name].merge(found) if name in self else found for name, found in other.items()})
+        return self
+
+
+def decimal_mark(head: pa.RecordBatch, options: CellOptions) -> Mark | None:
+    """That of the table, if its first rows have numbers with commas."""
+    named = zip(head.schema.names, head.columns, strict=True)
+    texts = {name: cells.cast(pa.string()) for name, cells in named if is_text(cells.type)}
+    with_commas = [name for name, cells in texts.items() if pc.any(pc.match_substring(cells, ",")).as_py()]
+    return parser.common_mark(parser.census_of(name, texts[name], options) for name in with_commas)
+
+
+@dataclass(frozen=True)
+class CellReader:
+    options: CellOptions
+    untyped: frozenset[str] = frozenset()  # columns that are text only because their files have no types
+    trained: tuple[Column, ...] = ()  # how a model reads its columns
+    table_mark: Mark | None = None
+    evidence: EvidenceByColumn = field(default_factory=EvidenceByColumn)
+
+    def examine(self, names: list[str], batches: Iterable[pa.RecordBatch]) -> EvidenceByColumn:
+        found = EvidenceByColumn({name: Evidence(Census(), 0, False) for name in names})
+        for batch in batches:
+            own = {name: Evidence.of(name, batch.column(name).cast(pa.string()), self.options) for name in names}
+            found.merge(EvidenceByColumn(own))
+        return found
+
+    def knows(self, name: str) -> bool:
+        return name in self.evidence
+
+    def is_plain(self, name: str, head: pa.Array) -> bool:
+        """Whether the column's first cells suggest that each can be read as a number by itself."""
+        census = parser.census_of(name, head.cast(pa.string()), self.options)
+        return self.table_mark != "," and not census.units and set(census.cells) <= PLAIN_SHAPES | {Shape.TEXT}
+
+    def text(self, cells: pa.Array) -> pa.Array:
+        if not self.options.null_value:
+            return cells
+        return pc.if_else(pc.is_in(cells, pa.array(self.options.null_value)), None, cells)
+
+    def typed(self, cells: pa.Array) -> pa.Array:
+        if not (self.options.null_value and is_number(cells.type)):
+            return cells
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return pc.if_else(np.isnan(without_null_numbers(values, self.options)) & ~np.isnan(values), None, cells)
+
+    def read(self, cells: pa.Array, name: str) -> pa.Array | None:
+        """As what the whole column holds; None if that is text."""
+        column = self._column(name)
+        if column.kind is Kind.BOOLEAN:
+            return pa.array(parser.floats_of(cells, column, self.options), from_pandas=True).cast(pa.bool_())
+        convert = {Kind.NUMBER: self.numbers, Kind.DATE: self.times}.get(column.kind)
+        return convert(cells, name) if convert else None
+
+    def numbers(self, cells: pa.Array, name: str | None) -> pa.Array:
+        wanted = pa.float64()
+        if name and self.knows(name) and (column := self._column(name)).kind in (Kind.NUMBER, Kind.BOOLEAN):
+            values, wanted = parser.floats_of(cells, column, self.options), self.evidence[name].number_type
+        else:
+            values = parser.numbers_of(name or UNNAMED, cells, self.options)
+            if (np.abs(values) >= EXACT_IN_A_FLOAT).any():
+                wanted = Evidence.of(UNNAMED, cells, self.options).number_type
+        if wanted != pa.float64():
+            with suppress(pa.ArrowInvalid):
+                return pc.if_else(np.isnan(values), None, pc.utf8_trim_whitespace(cells)).cast(wanted)
+        return pa.array(values, mask=np.isnan(values))
+
+    def times(self, cells: pa.Array, name: str | None) -> pa.Array:
+        column = self._column(name) if name and self.knows(name) else None
+        if column is None or column.kind is not Kind.DATE:
+            column = Column(name or UNNAMED, Kind.DATE)
+        elif self._trained(column.name) is None:  # a model has settled which is the day and which the month
+            parser.refuse([parser.unclear_dates_fault(column, self.evidence[column.name].census, self.options)])
+        return _timestamps(parser.floats_of(cells, column, self.options))
+
+    def _trained(self, name: str) -> Column | None:
+        return next((each for each in self.trained if each.kind.is_scalar and folded(each.name) == folded(name)), None)
+
+    def _column(self, name: str) -> Column:
+        census = self.evidence[name].census
+        if (trained := self._trained(name)) is not None:
+            own = Column(name, trained.kind, notation=trained.notation)
+            return parser.for_new_data(own, census, self.options, self.table_mark)
+        return parser.column_of(name, census, self.options, self.table_mark)
+
+
+def _timestamps(days: Array) -> pa.Array:
+    milliseconds = np.nan_to_num(days * MILLISECONDS_A_DAY).round().astype(np.int64)
+    return pa.array(milliseconds, pa.timestamp("ms"), mask=np.isnan(days)).cast(pa.timestamp("us"))

@@ -1,0 +1,104 @@
+"""Comparisons with SQL's null rules, between values of any two types."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lr_spark.features.columns import is_number
+from lr_spark.where.values import ISO_TIME, Rows, Text, Typed, Unsupported, Value, is_temporal
+
+EQUALITIES = ("equal", "not_equal")
+NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
+WIDE_WHOLE = pa.decimal128(38, 0)
+
+
+def compare(rows: Rows, function: str, left: Value, right: Value) -> Typed:
+    """`function` is the name of one of Arrow's comparisons."""
+    one, other = alike(rows, left, right, ordered=function not in EQUALITIES)
+    result = pc.call_function(function, [one, other])
+    if not pa.types.is_floating(one.type):
+        return result
+    # For Spark, NaN equals itself and is above every number.
+    nans = [pc.is_nan(each) for each in (one, other)]
+    by_rank = pc.call_function(function, [each.cast(pa.int8()) for each in nans])
+    return pc.if_else(pc.or_(*nans), by_rank, result)
+
+
+def is_among(rows: Rows, value: Value, literals: list[Value]) -> Typed:
+    """In one lookup if the literals are all of one type, since a list may have thousands."""
+    pairs = [alike(rows, value, literals[0], ordered=False)]
+    first, kinds = pairs[0][0], {getattr(each, "type", Text) for each in literals}
+    if len(kinds) == 1 and pa.null() not in kinds and first.type in (pa.string(), pa.int64()):
+        others = [
+            alike(rows, first[:0] if first.type != pa.string() else Text(first[:0]), each)[1] for each in literals
+        ]
+        if all(each.type == first.type for each in others):
+            return pc.if_else(
+                first.is_valid(), pc.is_in(first, pa.array([e.as_py() for e in others], first.type)), None
+            )
+    result = pa.scalar(False)
+    for literal in literals:
+        result = pc.or_kleene(result, compare(rows, "equal", value, literal))
+    return result
+
+
+def alike(rows: Rows, left: Value, right: Value, ordered: bool = True) -> tuple[Typed, Typed]:
+    """The two in types that Arrow can compare. Text becomes what the other is."""
+    if isinstance(left, Text) and isinstance(right, Text):
+        left, right = _natural_pair(rows, left, right, ordered)
+    types = [each.type for each in (left, right) if not isinstance(each, Text)]
+    if not types or pa.null() in types:
+        return _plain(left, right), _plain(right, left)
+    if is_temporal(left) or is_temporal(right):
+        is_day = all(map(pa.types.is_date, types)) and not rows.is_untyped(left) and not rows.is_untyped(right)
+        convert = rows.date if is_day else rows.time
+        return convert(left), convert(right)
+    if all(map(pa.types.is_boolean, types)):
+        return rows.truth(left), rows.truth(right)
+    if not any(map(is_number, types)):
+        raise Unsupported
+    return alike_numbers(rows, left, right)
+
+
+def alike_numbers(rows: Rows, left: Value, right: Value) -> tuple[Typed, Typed]:
+    one, other = rows.number(left), rows.number(right)
+    if pa.types.is_floating(one.type) or pa.types.is_floating(other.type):
+        return rows.real(one), rows.real(other)
+    if pa.uint64() in (one.type, other.type):
+        one, other = (each if pa.types.is_decimal(each.type) else each.cast(WIDE_WHOLE) for each in (one, other))
+    return one, other
+
+
+def _plain(value: Value, other: Value) -> Typed:
+    """Text as it is written; a null in the other's type."""
+    if isinstance(value, Text):
+        return value.cells
+    if value.type != pa.null():
+        return value
+    return value.cast(pa.string() if isinstance(other, Text) or other.type == pa.null() else other.type)
+
+
+def _natural_pair(rows: Rows, left: Text, right: Text, ordered: bool) -> tuple[Value, Value]:
+    """An untyped column is read as numbers, dates or truth values, unless it is matched against a piece of text."""
+    literals = [each.cells.as_py() or "" for each in (left, right) if each.is_literal]
+    if literals and not _could_be_typed(literals[0], ordered):
+        return left, right
+    one, other = rows.natural(left), rows.natural(right)
+    if any(isinstance(each, Text) and not each.is_literal for each in (one, other)):
+        return left, right
+    if literals and not (is_temporal(one) or is_temporal(other) or _suits(literals[0], one, other)):
+        return left, right
+    return one, other
+
+
+def _could_be_typed(literal: str, ordered: bool) -> bool:
+    is_date = "-" in literal and ISO_TIME.fullmatch(literal.strip()) is not None
+    return ordered or is_date or literal.lower() in ("true", "false")
+
+
+def _suits(literal: str, *values: Value) -> bool:
+    types = [each.type for each in values if not isinstance(each, Text)]
+    if any(map(pa.types.is_boolean, types)):
+        return literal.lower() in ("true", "false")
+    return NUMBER.fullmatch(literal) is not None

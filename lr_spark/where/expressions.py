@@ -1,0 +1,308 @@
+"""The value of a parsed Spark SQL expression on some rows. Each sort of expression has one small function."""
+
+import re
+import zlib
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from lr_spark.features.row_hash import uniform
+from lr_spark.where.cells import DECIMAL_DIGITS
+from lr_spark.where.comparing import alike, alike_numbers, compare, is_among
+from lr_spark.where.values import (
+    ROW_NUMBER,
+    TIME,
+    Rows,
+    Text,
+    Typed,
+    Unsupported,
+    Value,
+    as_numpy,
+    is_temporal,
+    number_literal,
+)
+
+Node = Any  # of sqlglot's tree
+Type = exp.DataType.Type
+COMPARISONS = {
+    exp.EQ: "equal",
+    exp.NEQ: "not_equal",
+    exp.LT: "less",
+    exp.LTE: "less_equal",
+    exp.GT: "greater",
+    exp.GTE: "greater_equal",
+}
+INTERVAL_UNITS = ("weeks", "days", "hours", "minutes", "seconds")
+
+
+def evaluate(node: Node, rows: Rows) -> Value:
+    """Raises Unsupported for what only Spark knows, including any argument that is not known here."""
+    function, arguments = EVALUATORS.get(type(node), (None, ()))
+    if function is None or any(given and name not in arguments for name, given in node.args.items()):
+        raise Unsupported
+    return function(node, rows)
+
+
+def _operands(node: Node, rows: Rows) -> tuple[Value, Value]:
+    return evaluate(node.this, rows), evaluate(node.expression, rows)
+
+
+def _constant(node: Node, rows: Rows, kind: type) -> Any:
+    value = evaluate(node, rows)
+    value = value.cells if isinstance(value, Text) else value
+    if not isinstance(value, pa.Scalar) or not isinstance(value.as_py(), kind):
+        raise Unsupported
+    return value.as_py()
+
+
+def _column(node: Node, rows: Rows) -> Value:
+    """The parts after the first are the fields of a struct."""
+    name, *fields = (part.name for part in node.parts)
+    if not fields:
+        return rows.column(name)
+    return rows.value_of(reduce(pc.struct_field, fields, rows.batch.column(name)))
+
+
+def _literal(node: Node, rows: Rows) -> Value:
+    return Text(pa.scalar(node.name)) if node.is_string else number_literal(node.name)
+
+
+def _connective(function: Callable[..., Typed], node: Node, rows: Rows) -> Typed:
+    return reduce(function, (rows.truth(evaluate(part, rows)) for part in node.flatten()))
+
+
+def _negated_if_asked(node: Node, result: Typed) -> Typed:
+    return pc.invert(result) if node.args.get("negate") else result
+
+
+def _is_null(node: Node, rows: Rows) -> Typed:
+    value = rows.natural(evaluate(node, rows))  # NA is missing among numbers, and a level among words
+    return pc.is_null(value.cells if isinstance(value, Text) else value)
+
+
+def _is(node: Node, rows: Rows) -> Typed:
+    if isinstance(node.expression, exp.Null):
+        return _negated_if_asked(node, _is_null(node.this, rows))
+    return _negated_if_asked(node, pc.fill_null(pc.equal(*map(rows.truth, _operands(node, rows))), False))
+
+
+def _null_safe_equal(node: Node, rows: Rows) -> Typed:
+    one, other = alike(rows, *_operands(node, rows), ordered=False)
+    equal = compare(rows, "equal", *(Text(each) if each.type == pa.string() else each for each in (one, other)))
+    return pc.coalesce(equal, pc.and_(pc.is_null(one), pc.is_null(other)))
+
+
+def _between(node: Node, rows: Rows) -> Typed:
+    value, low, high = (evaluate(node.args[name], rows) for name in ("this", "low", "high"))
+    return pc.and_kleene(compare(rows, "greater_equal", value, low), compare(rows, "less_equal", value, high))
+
+
+def _in(node: Node, rows: Rows) -> Typed:
+    if not node.expressions:
+        raise Unsupported
+    return is_among(rows, evaluate(node.this, rows), [evaluate(each, rows) for each in node.expressions])
+
+
+def _matching(function: Callable[..., Typed], node: Node, rows: Rows) -> Typed:
+    return _negated_if_asked(
+        node, function(rows.text(evaluate(node.this, rows)), _constant(node.expression, rows, str))
+    )
+
+
+def _like(text: Typed, pattern: str, ignore_case: bool = False) -> Typed:
+    wildcards = {"%": ".*", "_": "."}
+    pieces = re.findall(r"\\.|.", pattern, re.DOTALL)
+    regex = "".join(wildcards.get(piece) or f"\\x{{{ord(piece[-1]):x}}}" for piece in pieces)
+    return pc.match_substring_regex(text, rf"(?s)\A{regex}\z", ignore_case=ignore_case)
+
+
+def _substring(node: Node, rows: Rows) -> Text:
+    start = _constant(node.args["start"], rows, int)
+    length = _constant(node.args["length"], rows, int) if node.args.get("length") else 2**31
+    if start < 0 or length < 0:
+        raise Unsupported
+    return Text(
+        pc.utf8_slice_codeunits(rows.text(evaluate(node.this, rows)), max(start - 1, 0), max(start - 1, 0) + length)
+    )
+
+
+def _sum(sign: int, node: Node, rows: Rows) -> Typed:
+    """Of two numbers, or of a date and an interval or a number of days."""
+    left = evaluate(node.this, rows)
+    if isinstance(node.expression, exp.Interval):
+        return pc.add(rows.time(left), pa.scalar(sign * _interval(node.expression)))
+    right = evaluate(node.expression, rows)
+    left = rows.natural(left)
+    if is_temporal(left):
+        return _days_later(rows, left, pc.multiply(rows.number(right), sign))
+    return (pc.add_checked if sign > 0 else pc.subtract_checked)(*alike_numbers(rows, left, right))
+
+
+def _interval(node: Node) -> timedelta:
+    unit = f"{node.text('unit').lower().removesuffix('s')}s"
+    if unit not in INTERVAL_UNITS or not re.fullmatch(r"-?\d+", node.name):
+        raise Unsupported
+    return timedelta(**{unit: int(node.name)})
+
+
+def _day_number(rows: Rows, value: Value) -> Typed:
+    return rows.date(value).cast(pa.int32())
+
+
+def _days_later(rows: Rows, day: Value, days: Typed) -> Typed:
+    return pc.add(_day_number(rows, day), days.cast(pa.int32())).cast(pa.date32())
+
+
+def _date_add(node: Node, rows: Rows) -> Typed:
+    if node.text("unit").upper() not in ("", "DAY"):
+        raise Unsupported
+    day, days = _operands(node, rows)
+    return _days_later(rows, day, rows.number(days))
+
+
+def _quotient(node: Node, rows: Rows) -> Typed:
+    one, other = map(rows.real, _operands(node, rows))
+    return pc.divide(one, pc.if_else(pc.equal(other, 0), None, other))
+
+
+def _remainder(node: Node, rows: Rows) -> Typed:
+    """With the sign of the first, as in Spark."""
+    one, other = alike_numbers(rows, *_operands(node, rows))
+    other = pc.if_else(pc.equal(other, 0), None, other)
+    if pa.types.is_integer(one.type) and pa.types.is_integer(other.type):
+        return pc.subtract(one, pc.multiply(pc.divide(one, other), other))
+    missing = as_numpy(rows.spread(pc.or_(pc.is_null(one), pc.is_null(other))))
+    dividends, divisors = (as_numpy(rows.spread(each))[~missing] for each in (one, other))
+    if pa.types.is_floating(one.type):
+        remainders = pa.array(np.fmod(dividends, divisors))
+    else:  # Python's decimals, whose % has that sign too
+        scale = max(getattr(each.type, "scale", 0) for each in (one, other))
+        remainders = pa.array(dividends % divisors.astype(object), pa.decimal128(DECIMAL_DIGITS, scale))
+    return remainders.take(pa.array(np.cumsum(~missing) - 1, mask=missing))
+
+
+def _rounding(function: Callable[[Typed], Typed], node: Node, rows: Rows) -> Typed:
+    number = rows.number(evaluate(node.this, rows))
+    return number if pa.types.is_integer(number.type) else function(number)
+
+
+def _whole(rows: Rows, value: Value) -> Typed:
+    number = rows.number(value)
+    return number if pa.types.is_integer(number.type) else pc.trunc(number).cast(pa.int64(), safe=False)
+
+
+def _cast(node: Node, rows: Rows) -> Value:
+    casts: dict[Any, Callable[[Value], Value]] = {
+        **dict.fromkeys((Type.INT, Type.BIGINT), partial(_whole, rows)),
+        **dict.fromkeys((Type.TIMESTAMP, Type.TIMESTAMPTZ, Type.TIMESTAMPNTZ), rows.time),
+        Type.DOUBLE: rows.real,
+        Type.DATE: rows.date,
+        Type.BOOLEAN: rows.truth,
+        Type.TEXT: lambda value: Text(rows.text(value)),
+    }
+    if node.to.this not in casts:
+        raise Unsupported
+    return casts[node.to.this](evaluate(node.this, rows))
+
+
+def _coalesce(node: Node, rows: Rows) -> Value:
+    def first_present(one: Value, other: Value) -> Value:
+        cells = pc.coalesce(*alike(rows, one, other))
+        return Text(cells) if cells.type == pa.string() else cells
+
+    return reduce(first_present, (evaluate(each, rows) for each in (node.this, *node.expressions)))
+
+
+def _rand(node: Node, rows: Rows) -> Typed:
+    """From each row's number, so that neither the partitioning nor a second reading changes it."""
+    seed = _constant(node.this, rows, int) if node.this else node.meta["draw"]
+    numbers = rows.batch.column(ROW_NUMBER).to_numpy()
+    return pa.array(uniform(numbers, zlib.crc32(f"rand {seed}".encode())))  # not the draws of the folds
+
+
+def _named(node: Node, rows: Rows) -> Typed:
+    """Functions that sqlglot has no class for."""
+    if node.name.lower() not in ("isnull", "isnotnull") or len(node.expressions) != 1:
+        raise Unsupported
+    missing = _is_null(node.expressions[0], rows)
+    return missing if node.name.lower() == "isnull" else pc.invert(missing)
+
+
+def _unary(convert: str, function: Callable[[Typed], Value]) -> tuple[Callable[[Node, Rows], Value], tuple[str, ...]]:
+    """`convert` names the method of Rows that gives the argument its type."""
+    return lambda node, rows: function(getattr(rows, convert)(evaluate(node.this, rows))), ("this",)
+
+
+TWO, MANY = ("this", "expression"), ("this", "expressions")
+# For each sort of expression, its function and the arguments that the function understands.
+EVALUATORS: dict[type, tuple[Callable[[Node, Rows], Value], tuple[str, ...]]] = {
+    exp.Column: (_column, ("this", "table", "db", "catalog")),
+    exp.Literal: (_literal, ("this", "is_string")),
+    exp.Boolean: (lambda node, rows: pa.scalar(bool(node.this)), ("this",)),
+    exp.Null: (lambda node, rows: pa.scalar(None), ()),
+    exp.Paren: (lambda node, rows: evaluate(node.this, rows), ("this",)),
+    # Logic and comparison
+    exp.And: (partial(_connective, pc.and_kleene), TWO),
+    exp.Or: (partial(_connective, pc.or_kleene), TWO),
+    exp.Not: _unary("truth", pc.invert),
+    **{
+        sort: (lambda node, rows: compare(rows, COMPARISONS[type(node)], *_operands(node, rows)), TWO)
+        for sort in COMPARISONS
+    },
+    exp.NullSafeEQ: (_null_safe_equal, TWO),
+    exp.NullSafeNEQ: (lambda node, rows: pc.invert(_null_safe_equal(node, rows)), TWO),
+    exp.Between: (_between, ("this", "low", "high")),
+    exp.In: (_in, MANY),
+    exp.Is: (_is, (*TWO, "negate")),
+    exp.Anonymous: (_named, MANY),
+    exp.Coalesce: (_coalesce, (*MANY, "is_nvl")),
+    exp.Cast: (_cast, ("this", "to")),
+    exp.TryCast: (_cast, ("this", "to")),
+    # Numbers
+    exp.Add: (partial(_sum, 1), TWO),
+    exp.Sub: (partial(_sum, -1), TWO),
+    exp.Mul: (lambda node, rows: pc.multiply_checked(*alike_numbers(rows, *_operands(node, rows))), TWO),
+    exp.Div: (_quotient, (*TWO, "safe")),
+    exp.Mod: (_remainder, TWO),
+    exp.Neg: _unary("number", pc.negate_checked),
+    exp.Abs: _unary("number", pc.abs),
+    exp.Sqrt: _unary("real", pc.sqrt),
+    exp.IsNan: _unary("real", lambda number: pc.fill_null(pc.is_nan(number), False)),
+    exp.Floor: (partial(_rounding, pc.floor), ("this",)),
+    exp.Ceil: (partial(_rounding, pc.ceil), ("this",)),
+    exp.Rand: (_rand, ("this",)),
+    # Text
+    exp.Like: (partial(_matching, _like), (*TWO, "negate")),
+    exp.ILike: (partial(_matching, partial(_like, ignore_case=True)), (*TWO, "negate")),
+    exp.RegexpLike: (partial(_matching, pc.match_substring_regex), TWO),
+    exp.StartsWith: (partial(_matching, pc.starts_with), TWO),
+    exp.EndsWith: (partial(_matching, pc.ends_with), TWO),
+    exp.Contains: (partial(_matching, pc.match_substring), TWO),
+    exp.Lower: _unary("text", lambda text: Text(pc.utf8_lower(text))),
+    exp.Upper: _unary("text", lambda text: Text(pc.utf8_upper(text))),
+    exp.Trim: _unary("text", lambda text: Text(pc.utf8_trim(text, " "))),
+    exp.Length: _unary("text", pc.utf8_length),
+    exp.Substring: (_substring, ("this", "start", "length", "zero_start")),
+    # Dates
+    exp.TsOrDsToDate: (lambda node, rows: rows.date(evaluate(node.this, rows)), ("this", "safe")),
+    exp.TsOrDsAdd: (_date_add, (*TWO, "unit")),
+    exp.DateDiff: (lambda node, rows: pc.subtract(*map(partial(_day_number, rows), _operands(node, rows))), TWO),
+    exp.CurrentDate: (lambda node, rows: pa.scalar(rows.now.date()), ()),
+    exp.CurrentTimestamp: (lambda node, rows: pa.scalar(rows.now, TIME), ()),
+    exp.Year: _unary("time", pc.year),
+    exp.Quarter: _unary("time", pc.quarter),
+    exp.Month: _unary("time", pc.month),
+    exp.Day: _unary("time", pc.day),
+    exp.DayOfMonth: _unary("time", pc.day),
+    exp.DayOfYear: _unary("time", pc.day_of_year),
+    exp.DayOfWeek: _unary("time", partial(pc.day_of_week, count_from_zero=False, week_start=7)),
+    exp.WeekOfYear: _unary("time", pc.iso_week),
+    exp.Hour: _unary("time", pc.hour),
+    exp.Minute: _unary("time", pc.minute),
+}

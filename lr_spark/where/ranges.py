@@ -1,0 +1,56 @@
+"""Whether any row of a Parquet row group can meet a condition, judged by its columns' least and greatest values."""
+
+import pyarrow as pa
+from sqlglot import exp
+
+from lr_spark.formats.files import ValueRange
+from lr_spark.where.comparing import compare
+from lr_spark.where.expressions import COMPARISONS, Node, evaluate
+from lr_spark.where.values import Rows, Text
+
+MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
+MOST_LISTED = 100  # a longer IN list costs more to test than it is likely to save
+
+
+def may_hold(node: Node, rows: Rows, value_range: ValueRange) -> bool:
+    node = node.unnest()
+    if isinstance(node, exp.And | exp.Or):
+        return (all if isinstance(node, exp.And) else any)(may_hold(part, rows, value_range) for part in node.flatten())
+
+    def test(column: Node, function: str, constant: Node) -> bool:
+        return _may_compare(column, function, constant, rows, value_range)
+
+    if isinstance(node, exp.Between):
+        return test(node.this, "greater_equal", node.args["low"]) and test(node.this, "less_equal", node.args["high"])
+    if isinstance(node, exp.In):
+        return len(node.expressions) > MOST_LISTED or any(test(node.this, "equal", each) for each in node.expressions)
+    if (function := COMPARISONS.get(type(node), "not_equal")) == "not_equal":
+        return True
+    return test(node.this, function, node.expression) and test(
+        node.expression, MIRRORED.get(function, function), node.this
+    )
+
+
+def _may_compare(column: Node, function: str, constant: Node, rows: Rows, value_range: ValueRange) -> bool:
+    if not isinstance(column, exp.Column) or len(column.parts) > 1 or constant.find(exp.Column, exp.Rand):
+        return True
+    ends = value_range(column.name)
+    if ends is None or ends.type != rows.batch.schema.field(column.name).type:
+        return True
+    value, limit = rows.value_of(ends), evaluate(constant, rows)
+    if isinstance(value, Text) and (not isinstance(limit, Text) or column.name in rows.reader.untyped):
+        return True  # it is compared as numbers or dates, whose order is not that of the text
+    if pa.types.is_floating(ends.type) and (function.startswith("greater") or _is_nan(rows, limit)):
+        return True  # the footer ignores NaN, which is above every number
+
+    def holds(name: str, end: int) -> bool:
+        return compare(rows, name, value, limit)[end].as_py() is not False
+
+    if function == "equal":
+        return holds("less_equal", 0) and holds("greater_equal", 1)
+    return holds(function, 0 if function.startswith("less") else 1)
+
+
+def _is_nan(rows: Rows, limit: object) -> bool:
+    number = rows.real(limit).as_py()
+    return number != number

@@ -1,0 +1,44 @@
+"""Which rows met the part of a condition that Spark judged: one bit for each row of the input."""
+
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from lr_spark.core.matrix import Array
+
+PAGE_ROWS = 2**20
+
+
+@dataclass
+class Verdicts:
+    pages: dict[int, bytes] = field(default_factory=dict)  # compressed; a page that is absent has no row
+
+    @staticmethod
+    def keeping(row_numbers: Array) -> "Verdicts":
+        verdicts, (pages, places) = Verdicts(), np.divmod(row_numbers, PAGE_ROWS)
+        for page in np.unique(pages).tolist():
+            kept = np.zeros(PAGE_ROWS, bool)
+            kept[places[pages == page]] = True
+            verdicts._store(page, kept)
+        return verdicts
+
+    def merge(self, other: "Verdicts") -> "Verdicts":
+        for page in other.pages:
+            self._store(page, self._load(page) | other._load(page))
+        return self
+
+    def of(self, row_numbers: Array) -> pa.Array:
+        kept, (pages, places) = np.zeros(len(row_numbers), bool), np.divmod(row_numbers, PAGE_ROWS)
+        for page in np.unique(pages).tolist():
+            kept[pages == page] = self._load(page)[places[pages == page]]
+        return pa.array(kept)
+
+    def _store(self, page: int, kept: Array) -> None:
+        self.pages[page] = zlib.compress(np.packbits(kept).tobytes(), 1)
+
+    def _load(self, page: int) -> Array:
+        if page not in self.pages:
+            return np.zeros(PAGE_ROWS, bool)
+        return np.unpackbits(np.frombuffer(zlib.decompress(self.pages[page]), np.uint8)).view(bool)

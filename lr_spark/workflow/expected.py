@@ -1,0 +1,71 @@
+"""What a command knows of its input beforehand: from its options, and from the model that it scores with."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lr_spark.errors import InputError
+from lr_spark.features.columns import Kind
+from lr_spark.features.encoding import EncodedColumn
+from lr_spark.features.names import Names
+from lr_spark.formats.csv import Csv
+from lr_spark.formats.csv_layout import SEPARATORS, CsvOptions
+from lr_spark.formats.files import Format
+from lr_spark.formats.libsvm import Libsvm
+from lr_spark.formats.parquet import Parquet
+from lr_spark.options import CellOptions, InputOptions
+from lr_spark.progress import log
+from lr_spark.scan.union import Union
+
+MOST_COLUMNS_LOGGED = 20
+
+
+@dataclass(frozen=True)
+class Expected:
+    header_has: tuple[str, ...]  # a CSV's header is the first line with one of these names
+    label: str | None = None  # every file must have it
+    file_options: dict[str, Any] = field(default_factory=dict)  # how the training files were written
+    trained: tuple[EncodedColumn, ...] = ()  # the columns of the model
+    needs_spark: bool = False  # only Spark can write the scores
+
+
+def reading_format(name: str, options: InputOptions, expected: Expected, cut: bool) -> Format:
+    """An option that is given wins over what the model remembers."""
+    stored = expected.file_options
+    encoding = options.encoding or stored.get("encoding") or "utf-8"
+    if name == "parquet":
+        return Parquet()
+    if name == "libsvm":
+        return Libsvm(encoding, max((c.size for c in expected.trained if c.kind is Kind.LIBSVM), default=0))
+    no_header = bool(stored.get("no_header") if options.no_header is None else options.no_header)
+    sep = options.sep or (stored.get("sep") if no_header else None)
+    separators = (sep,) if sep else tuple(dict.fromkeys([stored.get("sep", ","), *SEPARATORS]))
+    quote = options.quote or stored.get("quote")
+    skipped = options.skip_rows, options.skip_footer
+    return Csv(CsvOptions(expected.header_has, separators, encoding, no_header, *skipped, quote), cut)
+
+
+def cell_options(options: InputOptions, expected: Expected) -> CellOptions:
+    stored = expected.file_options
+    return CellOptions(
+        decimal=options.decimal,
+        null_value=(*options.null_value, *stored.get("null_value", ())),
+        date_format=options.date_format,
+    )
+
+
+def check_columns(union: Union, file_format: Format, expected: Expected) -> None:
+    """Say which columns some files lack, and refuse where missing values cannot stand in."""
+    lacking, total = union.files_without(), len(union.files)
+    label = expected.label and Names(union.schema.names).find(expected.label)
+    if label in lacking:
+        raise InputError(
+            f"{len(lacking[label]):,} of {total:,} files lack the label {label!r}, such as {lacking[label][0].path}. "
+            "Add it, or leave those files out."
+        )
+    if lacking and isinstance(file_format, Csv) and file_format.options.no_header:
+        narrow = next(iter(lacking.values()))[0]
+        raise InputError(f"{narrow.path} has fewer fields than other files, and no header to tell which. Add headers.")
+    for name, files in list(lacking.items())[:MOST_COLUMNS_LOGGED]:
+        log.info("Column %s is not in %s of %s files, so its values there are missing", name, len(files), total)
+    if len(lacking) > MOST_COLUMNS_LOGGED:
+        log.info("Some files also lack %s more columns", len(lacking) - MOST_COLUMNS_LOGGED)

@@ -1,0 +1,76 @@
+"""A model's folder. Its one essential file is published last, so a kill at any step leaves the old model or the new."""
+
+from contextlib import suppress
+
+from lr_spark.errors import InputError, LrSparkError
+from lr_spark.model.table import FILE_NAME, is_model
+from lr_spark.scan.globs import is_hidden
+from lr_spark.storage.base import UNFINISHED, Place, unfinished_name
+from lr_spark.workflow.outputs import foreign_error, names_in, require_overwrite
+from lr_spark.workflow.score_folder import SCORES_MARK
+
+CHECKPOINT = "_checkpoint.npz"
+METRICS = "metrics.json"
+BESIDE_MODEL = (METRICS, "report.html", "cv.parquet", "path.parquet")
+OUR_METRICS = b'"gap_measure"'
+
+
+def model_bytes(place: Place) -> bytes:
+    """The place is a model's folder, or its one file."""
+    for candidate in (place / FILE_NAME, place):
+        if (data := candidate.read()) is not None:
+            return data
+    raise InputError(f"There is no model at {place.path}. Name a folder that `lr-spark train` wrote.")
+
+
+def check_model_output(output: Place, overwrite: bool) -> None:
+    """Other files may lie beside a model: publishing only replaces its own."""
+    names = names_in(output)
+    data = (output / FILE_NAME).read()
+    # metrics.json is published first, so it vouches for what a killed run left, and for a model that is destroyed.
+    has_our_metrics = METRICS in names and OUR_METRICS in ((output / METRICS).read() or b"")
+    if data is not None:
+        if not (has_our_metrics or is_model(data)):
+            raise foreign_error(output, FILE_NAME)
+        require_overwrite(output, "a model", overwrite)
+        return
+    for name in names:
+        if name == SCORES_MARK or not (is_hidden(name) or (has_our_metrics and name in BESIDE_MODEL)):
+            raise foreign_error(output, name)
+
+
+def write_checkpoint(output: Place, state: bytes) -> None:
+    _publish(output, _prepared(output, {CHECKPOINT: state}), CHECKPOINT, state)
+
+
+def publish_model(output: Place, model: bytes, beside: dict[str, bytes]) -> None:
+    """All files are written before any is renamed. Nothing follows the model's, so a retry is never refused."""
+    files = {METRICS: beside[METRICS], **beside, FILE_NAME: model}
+    stale = [name for name in names_in(output) if name.startswith(UNFINISHED) or name in (*BESIDE_MODEL, CHECKPOINT)]
+    prepared = _prepared(output, files)
+    for name, data in files.items():
+        if name == FILE_NAME:
+            for old in set(stale) - set(files):
+                (output / old).delete()
+        _publish(output, prepared, name, data)
+
+
+def _prepared(output: Place, files: dict[str, bytes]) -> dict[str, Place]:
+    """The files under other names; none on an object store, where an upload appears whole."""
+    prepared = {} if output.storage.uploads_whole else {name: output / unfinished_name(name) for name in files}
+    try:
+        for name, place in prepared.items():
+            place.write(files[name])
+    except LrSparkError:
+        with suppress(LrSparkError):
+            for place in prepared.values():
+                place.delete()
+        raise
+    return prepared
+
+
+def _publish(output: Place, prepared: dict[str, Place], name: str, data: bytes) -> None:
+    if name in prepared:
+        prepared[name].move_to(output / name)
+    else:
+        (output / name).write(data)

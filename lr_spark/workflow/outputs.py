@@ -1,0 +1,42 @@
+"""Rules for every output: it never overlaps its input, and never replaces what lr_spark did not write."""
+
+import os
+
+from lr_spark.errors import InputError
+from lr_spark.storage.base import Place
+
+SAME_STORES = {"s3a://": "s3://", "s3n://": "s3://", "abfss://": "abfs://", "wasbs://": "wasb://"}
+
+
+def _canonical(path: str) -> str:
+    if path.startswith("/"):
+        return os.path.realpath(path).removesuffix("/")
+    scheme, mark, rest = path.partition("://")
+    return SAME_STORES.get(scheme + mark, scheme + mark) + rest
+
+
+def refuse_overlap(output: Place, inputs: list[str]) -> None:
+    folder = _canonical(output.path)
+    for path in map(_canonical, inputs):
+        if f"{path}/".startswith(f"{folder}/"):
+            raise InputError(f"--output {output.path} holds the input. Choose another folder.")
+        if folder.startswith(f"{path}/"):
+            raise InputError(f"--output {output.path} is inside the input, where it would be read as data. Move it.")
+
+
+def names_in(output: Place) -> list[str]:
+    if (entry := output.entry()) is not None and not entry.is_folder:
+        raise InputError(f"--output {output.path} is a file. Name a folder.")
+    return [entry.name for entry in output.children()] if entry else []
+
+
+def require_overwrite(output: Place, what: str, overwrite: bool) -> None:
+    if not overwrite:
+        raise InputError(f"{output.path} already holds {what}. Pass --overwrite, or choose another --output.")
+
+
+def foreign_error(output: Place, name: str) -> InputError:
+    return InputError(
+        f"{output.path} holds {name!r}, which this command did not write, so even --overwrite will not replace it. "
+        "Choose a new or empty folder."
+    )

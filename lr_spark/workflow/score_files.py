@@ -1,0 +1,63 @@
+"""Write one share's scores as Parquet that Spark, pandas and DuckDB all read."""
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lr_spark.errors import InputError
+from lr_spark.features.source import Batches
+from lr_spark.model.scoring import Counts, Predictor
+from lr_spark.storage.base import Place
+from lr_spark.storage.failures import explained
+
+PART_BYTES = 2**30  # before compression; an object store copies at most 5 GB at once
+
+
+@dataclass
+class Written:
+    counts: Counts
+    paths: list[str]  # in the order of their rows
+
+    def merge(self, other: "Written") -> "Written":
+        return Written(self.counts.merge(other.counts), self.paths + other.paths)
+
+
+@dataclass(frozen=True)
+class ScoreWriter:
+    predictor: Predictor
+    schema: pa.Schema
+    folder: Place
+
+    def write(self, number: int, batches: Batches) -> Written:
+        """Under names of its own, since Spark may run a task twice. The driver publishes those that it is told of."""
+        if self.folder.storage.is_local and self.folder.entry() is None:
+            raise InputError(f"An executor cannot see {self.folder.path}. Give an --output that all nodes share.")
+        written = Written(Counts(), [])
+        tables = (pa.Table.from_batches([b]).cast(self.schema) for b in self.predictor.predict(batches, written.counts))
+        if number == 0:
+            tables = chain([self.schema.empty_table()], tables)  # type: ignore[assignment]  # no rows still give a file
+        for first in tables:
+            part = self.folder / f"{uuid.uuid4().hex}.parquet"
+            explained(partial(self._write_part, part, chain([first], tables)), "write", part.path, part.storage.secrets)
+            written.paths.append(part.path)
+        return written
+
+    def _write_part(self, part: Place, tables: Iterator[pa.Table]) -> None:
+        options = {
+            # Measurements seldom repeat, and trying costs more than writing them.
+            "use_dictionary": [field.name for field in self.schema if not pa.types.is_floating(field.type)],
+            # Spark cannot read nanoseconds.
+            "coerce_timestamps": "us",
+            "allow_truncated_timestamps": True,
+        }
+        size = 0
+        with part.storage.create(part.path) as file, pq.ParquetWriter(file, self.schema, **options) as writer:
+            for table in filter(len, tables):
+                writer.write_table(table)
+                if (size := size + table.nbytes) > PART_BYTES:
+                    return

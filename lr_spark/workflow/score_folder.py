@@ -1,0 +1,97 @@
+"""A folder of scores. After a kill at any step it has no _SUCCESS unless it is whole, and the same command succeeds."""
+
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from lr_spark.errors import LrSparkError
+from lr_spark.storage.base import UNFINISHED, Place, folders_above, name_of, unfinished_name
+from lr_spark.workflow.outputs import foreign_error, names_in, require_overwrite
+
+SCORES_MARK = "_lr_spark_scores"  # says that the folder is ours
+SUCCESS = "_SUCCESS"
+OUR_NAMES = re.compile(
+    rf"(_previous\.)?part-.*\.parquet|\..*\.crc|\.[0-9a-f]{{32}}|{SUCCESS}|{SCORES_MARK}|_(started|committed)_\d+"
+    rf"|{re.escape(UNFINISHED)}[0-9a-f]{{32}}\.scores"
+)
+WriteParts = Callable[[Place], list[str]]  # writes Parquet files into a folder, and gives their paths in order
+
+
+def check_scores_output(output: Place, overwrite: bool) -> None:
+    names = names_in(output)
+    for name in names:
+        if SCORES_MARK not in names or not OUR_NAMES.fullmatch(name):
+            raise foreign_error(output, name)
+    if SUCCESS in names:  # without it they are what a killed run left
+        require_overwrite(output, "scores", overwrite)
+
+
+def publish_scores(output: Place, overwrite: bool, write: WriteParts) -> None:
+    """Earlier scores stay until the new ones are whole."""
+    can_swap = output.storage.moves_folders and bool(_parent(output))
+    (_by_swapping_folders if can_swap else _file_by_file)(output, overwrite, write)
+    (output / SUCCESS).write(b"")
+
+
+def _parent(output: Place) -> str:
+    """Empty for the root of a file system."""
+    return next(iter(folders_above(output.path)), "/" if output.storage.is_local else "")
+
+
+def _by_swapping_folders(output: Place, overwrite: bool, write: WriteParts) -> None:
+    """The work lies in a hidden folder beside the output."""
+    parent = output.at(_parent(output))
+    prefix = f"_{name_of(output.path).replace('=', '-')}.lr_spark-"
+    work = parent / f"{prefix}{uuid.uuid4().hex}"
+    try:
+        (work / "new" / SCORES_MARK).write(b"")
+        _move_parts(_written(work / "parts", write), work / "new")
+        check_scores_output(output, overwrite)
+    except BaseException:
+        _clean_up(work)
+        raise
+    if output.entry() is not None:
+        output.move_to(work / "old")
+    (work / "new").move_to(output)
+    for sibling in parent.children():  # this run's, and what killed runs left
+        if re.fullmatch(re.escape(prefix) + "[0-9a-f]{32}", sibling.name):
+            parent.at(sibling.path).delete()
+
+
+def _file_by_file(output: Place, overwrite: bool, write: WriteParts) -> None:
+    """Where a folder cannot be renamed in one step, the work lies inside the output, whose mark is never removed."""
+    work, is_new = output / unfinished_name("scores"), not names_in(output)
+    try:
+        (output / SCORES_MARK).write(b"")
+        parts = _written(work, write)
+        check_scores_output(output, overwrite)
+    except BaseException:
+        _clean_up(work, *[output / SCORES_MARK] * is_new)
+        raise
+    (output / SUCCESS).delete()
+    old = [output / name for name in names_in(output) if name not in (SCORES_MARK, name_of(work.path))]
+    output.storage.each(Place.delete, old)
+    _move_parts(parts, output)
+    work.delete()
+
+
+def _written(folder: Place, write: WriteParts) -> list[Place]:
+    (folder / SCORES_MARK).write(b"")  # so that the folder exists
+    return list(map(folder.at, write(folder)))
+
+
+def _move_parts(parts: list[Place], folder: Place) -> None:
+    folder.storage.each(partial(_move_part, folder), enumerate(parts))
+
+
+def _move_part(folder: Place, numbered: tuple[int, Place]) -> None:
+    number, part = numbered
+    part.move_to(folder / f"part-{number:05}.parquet")
+
+
+def _clean_up(*places: Place) -> None:
+    with suppress(LrSparkError):  # the failure that led here is the one to report
+        for place in places:
+            place.delete()

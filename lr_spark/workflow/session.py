@@ -1,0 +1,127 @@
+"""What one command holds: its file systems and, once something needs it, Spark."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from lr_spark.errors import InputError, NeedsSpark, SplitInsideQuotes
+from lr_spark.progress import log, status
+from lr_spark.storage.base import Place, Storage
+from lr_spark.storage.local import LocalStorage
+from lr_spark.storage.settings import HadoopSettings
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from lr_spark.spark.hadoop import Hadoop
+
+T = TypeVar("T")
+SPARK_VARIABLES = ("PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_CONF_DIR")
+URI = re.compile(r"([A-Za-z][\w+.-]+):(?://([^/]*)|(?=/))(.*)", re.DOTALL)  # scheme, authority, path
+CREDENTIALS_IN_URI = re.compile(r"^\w+://[^/]*:[^@]*@|[?&](sig|signature|x-amz-\w+|token|password)=", re.IGNORECASE)
+
+
+class Session(ExitStack):
+    """Frees what the command acquired, in reverse order."""
+
+    def __init__(self, master: str | None = None, secrets: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self.master, self.secrets = master, list(secrets)
+        self.cuts_text = True
+        self._storages: dict[str, Storage] = {}  # by scheme and authority
+        self._why_not_direct: str | None = None  # once a task has found that it cannot use a file system
+
+    @cached_property
+    def spark(self) -> "SparkSession":
+        from lr_spark.spark.failures import plain_errors
+        from lr_spark.spark.session import active_session, session
+
+        if active_session() is None:
+            status("Starting Spark")
+        spark = self.enter_context(session(self.master))
+        self.enter_context(plain_errors(self.secrets))
+        return spark
+
+    @cached_property
+    def spark_is_configured(self) -> bool:
+        context = getattr(sys.modules.get("pyspark"), "SparkContext", None)
+        home_conf = os.path.join(os.environ.get("SPARK_HOME", os.devnull), "conf")
+        return bool(
+            self.master
+            or getattr(context, "_active_spark_context", None)
+            or any(name in os.environ for name in SPARK_VARIABLES)
+            or os.path.isdir(home_conf)
+        )
+
+    @cached_property
+    def _hadoop(self) -> "Hadoop":
+        from lr_spark.spark.hadoop import Hadoop
+
+        return Hadoop(self.spark)
+
+    @cached_property
+    def _hadoop_settings(self) -> HadoopSettings:
+        if not self.spark_is_configured:
+            return HadoopSettings()
+        from lr_spark.spark.hadoop import secrets_of
+
+        settings = self._hadoop.settings()
+        self.secrets += secrets_of(settings)
+        return settings
+
+    def place(self, path: str, resolve_links: bool = True) -> Place:
+        """A path with no scheme means what Hadoop's settings say: on a cluster, often HDFS."""
+        if URI.match(path) and CREDENTIALS_IN_URI.search(path):
+            raise InputError(
+                "A path holds a password or key. Give credentials through Hadoop's settings or the environment."
+            )
+        if not URI.match(path) and self.spark_is_configured and not self._hadoop.default_root.startswith("file:"):
+            path = self._hadoop.qualified(path)
+        if path.startswith("file:") or not (uri := URI.match(path)):
+            local = os.path.expanduser(re.sub(r"^file:(//(localhost)?(?=/))?", "", path))
+            return Place(LocalStorage(), os.path.realpath(local) if resolve_links else os.path.abspath(local))
+        if uri[1].lower() in ("http", "https"):
+            raise InputError("A web address cannot be read or written in ranges. Download the file, and name the copy.")
+        if not uri[2]:  # hdfs:///events
+            uri = URI.match(self._hadoop.qualified(path)) or uri
+        root = f"{uri[1].lower()}://{uri[2]}" if uri[2] else f"{uri[1].lower()}:"
+        if root not in self._storages:
+            self._storages[root] = self._connect(root)
+        return Place(self._storages[root], root + os.path.normpath(f"/{uri[3].lstrip('/')}").removesuffix("/"))
+
+    def model_place(self, path: str) -> Place:
+        """For commands that need no Spark: a model on the local disk is taken without asking Hadoop."""
+        return self.place(f"file:{path}" if os.path.exists(path) else path)
+
+    def _connect(self, root: str) -> Storage:
+        from lr_spark.storage.direct import direct_storage
+
+        try:
+            if self._why_not_direct:
+                raise NeedsSpark(self._why_not_direct)
+            return direct_storage(root, self._hadoop_settings)
+        except NeedsSpark as reason:
+            from lr_spark.spark.hadoop import HadoopStorage
+
+            log.info("%s is reached through Spark, which is slower: %s", root, reason)
+            return HadoopStorage(self._hadoop, root.partition(":")[0])
+
+    def retrying(self, action: Callable[[], T]) -> T:
+        """Two hopes can fail only in a task: that no cut lies inside quotes, and that it can use a file system."""
+        while True:
+            try:
+                return action()
+            except SplitInsideQuotes:
+                if not self.cuts_text:
+                    raise
+                log.info("A quoted field may span lines, so each file is read from its start")
+                self.cuts_text = False
+            except NeedsSpark as reason:
+                if self._why_not_direct:
+                    raise
+                self._why_not_direct = str(reason)
+                self._storages.clear()

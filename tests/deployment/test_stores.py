@@ -1,0 +1,170 @@
+"""Real HDFS, MinIO, Azurite and the GCS emulator, read and written directly."""
+
+import getpass
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import corpus
+import kills
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import services
+from pyarrow import fs
+from support import people, spark_session
+
+from lr_spark.storage import failures
+from lr_spark.storage.hdfs import HdfsStorage
+from lr_spark.storage.objects import ObjectStorage
+
+pytestmark = pytest.mark.deployment
+STORES = ["hdfs", "s3", "gcs", "azure"]
+ALWAYS = ("--distribute", "always", "--partitions", 3)
+
+
+@pytest.fixture
+def store(request, monkeypatch):
+    service = request.getfixturevalue(request.param)
+    for name, value in service.environment.items():
+        monkeypatch.setenv(name, value)
+    return service
+
+
+def upload(service, folder, name):
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        with service.filesystem.open_output_stream(f"{service.root}/{name}/{path.relative_to(folder)}", None) as stream:
+            stream.write(path.read_bytes())
+
+
+@pytest.fixture(scope="module")
+def uploaded(tmp_path_factory):
+    """The corpus's path on a store, to which it is copied once."""
+    folder, done = tmp_path_factory.mktemp("corpus"), set()
+    paths = {make: corpus.build(make, folder) for make in corpus.INPUTS}
+
+    def path_on(service, make):
+        if service.url not in done:
+            upload(service, folder, "corpus")
+            done.add(service.url)
+        return f"{service.url}/corpus/{paths[make]}"
+
+    return path_on
+
+
+def check(cli, service, data, condition, flags=()):
+    def read_scores():
+        parts = [info.path for info in service.filesystem.get_file_info(fs.FileSelector(f"{service.root}/scores"))]
+        contents = [service.filesystem.open_input_file(path).read() for path in parts if "/part-" in path]
+        return pd.concat(pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas() for data in contents)
+
+    log = corpus.check(cli, data, condition, flags, f"{service.url}/scores", read_scores)
+    assert "dummy" not in log + (cli.model / "metrics.json").read_text() + (cli.model / "report.html").read_text()
+    return log
+
+
+@pytest.mark.parametrize("make", corpus.INPUTS)
+@pytest.mark.parametrize("store", STORES, indirect=True)
+def test_the_corpus_without_spark(cli, uploaded, store, make):
+    for condition, partitions in ((corpus.NO_FILTER, 1), (corpus.ARROW_FILTER, 4)):
+        assert "Spark" not in check(cli, store, uploaded(store, make), condition, ["--partitions", partitions])
+
+
+@pytest.mark.parametrize("store", STORES, indirect=True)
+def test_after_a_kill_at_any_step_the_command_succeeds(cli, monkeypatch, store):
+    storage = HdfsStorage if store.url.startswith("hdfs") else ObjectStorage
+    kills.check_publishing(cli, monkeypatch, storage, store.filesystem, store.root, store.url)
+
+
+@pytest.mark.parametrize("store", STORES, indirect=True)
+def test_a_server_that_is_down_is_a_short_error(cli, monkeypatch, store):
+    monkeypatch.setattr(failures.time, "sleep", lambda seconds: None)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+
+        def moved(text):
+            return re.sub(r"127\.0\.0\.1:\d+", f"127.0.0.1:{deaf.getsockname()[1]}", text)
+
+        for name, value in store.environment.items():
+            monkeypatch.setenv(name, moved(value))
+        log = cli.train(moved(f"{store.url}/data.csv"), code=1).log
+    assert "server is up" in log and len(log) < 600 and "dummy-secret" not in log
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_a_wrong_key_and_a_missing_bucket_are_short_errors(cli, monkeypatch, store):
+    assert "Nothing exists" in cli.train("s3://nowhere/data.csv", code=2).log
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
+    log = cli.train("s3://bucket/data.csv", code=2).log
+    assert "ACCESS_DENIED" in log and "wrong-secret" not in log
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_an_iceberg_table_on_s3_needs_no_jvm(cli, store):
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    access = {"endpoint": "AWS_ENDPOINT_URL", "access-key-id": "AWS_ACCESS_KEY_ID", "region": "AWS_REGION"}
+    access["secret-access-key"] = "AWS_SECRET_ACCESS_KEY"
+    settings = {f"s3.{name}": store.environment[variable] for name, variable in access.items()}
+    catalog = SqlCatalog("test", uri=f"sqlite:///{cli.folder}/catalog.db", warehouse=f"{store.url}/lake", **settings)
+    catalog.create_namespace("db")
+    table = catalog.create_table("db.people", pa.table(people()).schema)
+    table.append(pa.table(people(100)))
+    table.overwrite(pa.table(people()))
+    command = [sys.executable, "-m", "lr_spark", "train", "--input", table.metadata_location, "--output", cli.model]
+    subprocess.run(command, check=True, env=os.environ | {"PATH": "", "JAVA_HOME": ""})
+    assert cli.metrics["rows"] == 600
+
+
+class TestOnSpark:
+    """S3's settings come from Hadoop here, and the executors' environment has none."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def spark(cls, tmp_path_factory, s3):
+        folder = tmp_path_factory.mktemp("spark")
+        (folder / "events").mkdir()
+        s3a = {
+            "endpoint": s3.environment["AWS_ENDPOINT_URL"],
+            "endpoint.region": services.S3_REGION,
+            "access.key": "not-this-one",
+            "bucket.bucket.access.key": services.S3_KEY,
+            "secret.key": services.S3_SECRET,
+        }
+        settings = {f"spark.hadoop.fs.s3a.{name}": value for name, value in s3a.items()}
+        settings |= {"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder / "events"}
+        settings |= {"spark.eventLog.compress": "false", "spark.eventLog.rolling.enabled": "false"}
+        settings["spark.hadoop.fs.viewfs.mounttable.test.link./tmp"] = tmp_path_factory.getbasetemp().as_uri()
+        with spark_session("local[2]", folder / "scratch", **settings) as session:
+            yield session
+        events = "".join(path.read_text() for path in (folder / "events").glob("local-*"))
+        assert (
+            "SparkListenerTaskEnd" in events and services.S3_SECRET not in events and services.AZURE_KEY not in events
+        )
+
+    @pytest.mark.parametrize("make", corpus.INPUTS)
+    @pytest.mark.parametrize("store", STORES, indirect=True)
+    def test_the_corpus(self, spark, cli, monkeypatch, uploaded, store, make, request):
+        for name in (name for name in store.environment if name.startswith("AWS") and "DISABLED" not in name):
+            monkeypatch.delenv(name)
+        turn = corpus.INPUTS.index(make) + STORES.index(request.node.callspec.params["store"])
+        condition = list(corpus.CONDITIONS)[turn % len(corpus.CONDITIONS)]
+        assert "through Spark" not in check(cli, store, uploaded(store, make), condition, ALWAYS)
+
+    def test_a_node_without_hdfs_native_lets_spark_fetch_and_write(self, spark, cli, monkeypatch, uploaded, hdfs):
+        data = uploaded(hdfs, corpus.grown_parquet)
+        monkeypatch.setitem(sys.modules, "hdfs_native", None)
+        log = check(cli, hdfs, data, corpus.ARROW_FILTER, ALWAYS)
+        assert log.count("through Spark") == 1 and "hdfs-native" in log
+
+    def test_a_path_with_no_scheme_follows_hadoops_default(self, spark, cli, uploaded, hdfs):
+        data = uploaded(hdfs, corpus.folder_values).removeprefix(hdfs.url)
+        spark.conf.set("fs.defaultFS", hdfs.url)
+        try:
+            assert "through Spark" not in cli("train", "--input", data, "--output", "model").log
+            assert "store=c%d" in cli("show", f"hdfs:///user/{getpass.getuser()}/model").out
+        finally:
+            spark.conf.unset("fs.defaultFS")
