@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import fs
 
 import lr_spark
 
@@ -99,7 +100,8 @@ def delta_table(folder):
     write_deltalake(folder, table.drop_columns("late")[::-1], partition_by=["store"])
     write_deltalake(folder, table.drop_columns("late")[THIRDS[0]], mode="overwrite")
     DeltaTable(folder).create_checkpoint()
-    write_deltalake(folder, table[THIRDS[1].start :], mode="append", schema_mode="merge")
+    for rows in THIRDS[1:]:
+        write_deltalake(folder, table[rows], mode="append", schema_mode="merge")
 
 
 def stream_sink(folder):
@@ -116,6 +118,18 @@ INPUTS = [grown_parquet, folder_values, compressed_csv, old_mac_csv, quoted_newl
 def build(make, parent):
     """Write an input below the folder, and return its path or glob from there."""
     return "/".join(filter(None, [make.__name__, make(parent / make.__name__)]))
+
+
+def upload(service, folder, name):
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        with service.filesystem.open_output_stream(f"{service.root}/{name}/{path.relative_to(folder)}", None) as stream:
+            stream.write(path.read_bytes())
+
+
+def scores_on(service, name):
+    files = service.filesystem.get_file_info(fs.FileSelector(f"{service.root}/{name}"))
+    parts = [service.filesystem.open_input_file(file.path).read() for file in files if "/part-" in file.path]
+    return pd.concat(pq.ParquetFile(pa.BufferReader(part)).read(use_threads=False).to_pandas() for part in parts)
 
 
 @cache

@@ -33,7 +33,8 @@ class Hadoop:
 
     def open(self, path: str) -> tuple[Any, Any]:
         """The path's file system, and Hadoop's own object for the path."""
-        own = self._path_class(self.with_known_scheme(path))
+        is_root = re.fullmatch(r"[\w+.-]+:(//[^/]*)?", path)  # Hadoop knows it only with its slash
+        own = self._path_class(self.with_known_scheme(f"{path}/" if is_root else path))
         return own.getFileSystem(self.conf), own
 
     def with_known_scheme(self, path: str) -> str:
@@ -45,8 +46,9 @@ class Hadoop:
         return self.conf.get("fs.defaultFS", "file:///")
 
     def qualified(self, path: str) -> str:
+        """With the scheme, the authority and the working folder that the settings give it."""
         system, own = self.open(path)
-        return system.makeQualified(own).toString()
+        return own.makeQualified(system.getUri(), system.getWorkingDirectory()).toString()
 
     def settings(self) -> HadoopSettings:
         """The dump says where each setting comes from, but hides secrets, so the values are fetched one by one."""
@@ -104,11 +106,12 @@ class HadoopStorage(Storage):
 
     def move(self, source: str, target: str) -> None:
         # Hadoop's rename does not replace, so an old file steps aside, where `read` still finds it.
-        if (old := self.entry(target)) is not None and not old.is_folder:
+        if self.entry(target) is not None:
             self.delete(_set_aside(target))
             self._rename(target, _set_aside(target))
         self._rename(source, target)
-        self.delete(_set_aside(target))
+        if self.entry(_set_aside(target)) is not None:
+            self.delete(_set_aside(target))
 
     def _rename(self, source: str, target: str) -> None:
         system, own = self.hadoop.open(target)

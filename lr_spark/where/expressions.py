@@ -269,7 +269,7 @@ EVALUATORS: dict[type, tuple[Callable[[Node, Rows], Value], tuple[str, ...]]] = 
     exp.Sub: (partial(_sum, -1), TWO),
     exp.Mul: (lambda node, rows: pc.multiply_checked(*alike_numbers(rows, *_operands(node, rows))), TWO),
     exp.Div: (_quotient, (*TWO, "safe")),
-    exp.Mod: (_remainder, TWO),
+    exp.Mod: (_remainder, (*TWO, "safe")),
     exp.Neg: _unary("number", pc.negate_checked),
     exp.Abs: _unary("number", pc.abs),
     exp.Sqrt: _unary("real", pc.sqrt),

@@ -4,18 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from lr_spark.workflow.engine import Engine
-from lr_spark.workflow.listing import list_input
-from lr_spark.workflow.outlining import Expected
 
-from bench import workloads
-from bench.harness import Bench, Figures
-from bench.measuring import driver_cpu_seconds, median_time
-from lr_spark.features.source import Batches
-from lr_spark.model.scoring import Counts
-from lr_spark.options import InputOptions
-from lr_spark.training.threads import one_blas_thread
+from lr_spark.scan.listing import list_input
+from lr_spark.workflow.expected import Expected
 from lr_spark.workflow.inputs import open_input
+from lr_spark.workflow.session import Session
 
 
 def growth(bench: Bench) -> Figures:
@@ -33,8 +26,8 @@ def _count_rows(batches: Batches) -> Counts:
 
 
 def _read_and_discard(path: str) -> None:
-    with Engine() as engine:
-        source = open_input(engine, InputOptions(input=path), Expected(("label",))).source
+    with Session() as session:
+        source = open_input(session, InputOptions(input=path), Expected(("label",))).source
         source.reduce(source.outline.schema.names, _count_rows)
 
 
@@ -68,7 +61,9 @@ def driver_costs(bench: Bench) -> Figures:
         before = driver_cpu_seconds()
         passes = bench.job(folder, "--partitions", partitions, "--distribute", "always", runs=1)["passes"]
         spent.append(driver_cpu_seconds() - before)
-    with Engine() as engine:
-        listing, _ = median_time(partial(list_input, engine.place(bench.through_hadoop(folder))), bench.runs)
+    with Session() as session:
+        listing, _ = median_time(
+            partial(list_input, [session.place(bench.through_hadoop(folder))], None, session.place), bench.runs
+        )
     tasks = (files - 2) * (passes + 3)  # staging, binding and judging are jobs too
     return {"seconds_a_task": (spent[2] - spent[1]) / tasks, "listing_seconds_a_file": listing / files}

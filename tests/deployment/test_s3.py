@@ -1,22 +1,19 @@
-"""Input, model and scores on MinIO, through Hadoop's s3a. scripts/test --all runs this on Spark 3.5."""
+"""MinIO with Hadoop's s3a connector, which PyPI has only for Spark 3.5. scripts/test --all runs this there."""
 
 import os
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import corpus
+import kills
 import pytest
-from pyarrow import fs
 from services import S3_KEY, S3_REGION, S3_SECRET
-from support import people, spark_session
+from support import spark_session
 
-import lr_spark
 from lr_spark.spark.hadoop import HadoopStorage
 
 pytestmark = pytest.mark.deployment
-FRAME = people()
-EXPECTED = lr_spark.train(FRAME)
+ALWAYS = ("--distribute", "always")
 
 
 @pytest.fixture(scope="module")
@@ -38,54 +35,31 @@ def spark(s3, tmp_path_factory):
         yield session
 
 
-def names(s3, folder):
-    return sorted(info.base_name for info in s3.filesystem.get_file_info(fs.FileSelector(f"bucket/{folder}")))
+@pytest.fixture
+def only_hadoop(spark):
+    """A setting that does not translate, so that Spark must fetch and write."""
+    spark.conf.set("fs.s3a.acl.default", "Private")
+    yield
+    spark.conf.unset("fs.s3a.acl.default")
 
 
-def content(s3, path):
-    with s3.filesystem.open_input_stream(f"bucket/{path}") as stream:
-        return stream.read()
+@pytest.mark.parametrize("is_fetched", [False, True], ids=["direct", "fetched"])
+@pytest.mark.parametrize("make", [corpus.grown_parquet, corpus.folder_values, corpus.compressed_csv])
+def test_the_corpus(spark, s3, cli, request, make, is_fetched):
+    if is_fetched:
+        request.getfixturevalue("only_hadoop")
+    data = corpus.build(make, cli.folder / "in")
+    corpus.upload(s3, cli.folder / "in", "in")
+    read_scores = partial(corpus.scores_on, s3, "scores")
+    log = corpus.check(cli, f"s3a://bucket/in/{data}", corpus.ARROW_FILTER, ALWAYS, "s3a://bucket/scores", read_scores)
+    assert ("through Spark" in log) == is_fetched and S3_SECRET not in log
 
 
-@pytest.mark.parametrize("extension", ["parquet", "csv"])
-def test_training_and_scoring_twice_over(spark, s3, cli, extension):
-    with s3.filesystem.open_output_stream(f"bucket/{extension}/in/day=1/my data.{extension}") as stream:
-        if extension == "csv":
-            stream.write(FRAME.to_csv(index=False).encode())
-        else:
-            pq.write_table(pa.table(FRAME), stream)
-    data, model, scores = (f"s3a://bucket/{extension}/{name}" for name in ("in", "model", "scores"))
-    for strength in (0.01, 1):
-        log = cli("train", "--input", data, "--output", model, "--overwrite", "--c", strength).log
-        cli("predict", "--model", model, "--input", data, "--output", scores, "--overwrite")
-    assert lr_spark.load(model).summary["objective"] == pytest.approx(EXPECTED.summary["objective"], rel=1e-9)
-    assert names(s3, extension) == ["in", "model", "scores"] and "_SUCCESS" in names(s3, f"{extension}/scores")
-    assert names(s3, f"{extension}/model") == ["coefficients.parquet", "metrics.json", "report.html"]
-    written = pq.read_table(f"bucket/{extension}/scores", filesystem=s3.filesystem).sort_by("id")
-    np.testing.assert_allclose(written["probability"], EXPECTED.predict(FRAME).probability)
-    published = b"".join(content(s3, f"{extension}/model/{name}") for name in names(s3, f"{extension}/model"))
-    assert S3_SECRET.encode() not in published + log.encode()
+def test_after_a_kill_at_any_step_through_hadoop_the_command_succeeds(only_hadoop, s3, cli, monkeypatch):
+    kills.check_publishing(cli, monkeypatch, HadoopStorage, s3.filesystem, s3.root, "s3a://bucket")
 
 
-def test_a_reader_finds_a_whole_model_after_each_step_of_a_replacement(spark, s3, monkeypatch):
-    EXPECTED.save("s3a://bucket/replaced")
-    newer, seen = lr_spark.train(FRAME, c=0.01), []
-
-    def observed(step):
-        def run(*arguments):
-            step(*arguments)
-            table = pq.read_table(pa.BufferReader(content(s3, "replaced/coefficients.parquet")))
-            seen.append(tuple(table["coefficient"].to_pylist()))
-
-        return run
-
-    for name in ("write", "rename", "delete"):
-        monkeypatch.setattr(HadoopStorage, name, observed(getattr(HadoopStorage, name)))
-    newer.save("s3a://bucket/replaced", overwrite=True)
-    assert list(dict.fromkeys(seen)) == [tuple(model.coefficients.coefficient) for model in (EXPECTED, newer)]
-
-
-def test_a_missing_bucket_and_a_wrong_key_are_short_errors(spark, cli):
+def test_a_missing_bucket_and_a_wrong_key_are_short_errors(spark, only_hadoop, cli):
     assert "nowhere" in cli.train("s3a://nowhere/data.csv", code=2).log
     spark.conf.set("fs.s3a.bucket.locked.secret.key", "wrong-secret")
     log = cli.train("s3a://locked/data.csv", code=2).log

@@ -6,15 +6,13 @@ import re
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import corpus
 import kills
-import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import services
-from pyarrow import fs
 from support import people, spark_session
 
 from lr_spark.storage import failures
@@ -34,12 +32,6 @@ def store(request, monkeypatch):
     return service
 
 
-def upload(service, folder, name):
-    for path in (path for path in folder.rglob("*") if path.is_file()):
-        with service.filesystem.open_output_stream(f"{service.root}/{name}/{path.relative_to(folder)}", None) as stream:
-            stream.write(path.read_bytes())
-
-
 @pytest.fixture(scope="module")
 def uploaded(tmp_path_factory):
     """The corpus's path on a store, to which it is copied once."""
@@ -48,7 +40,7 @@ def uploaded(tmp_path_factory):
 
     def path_on(service, make):
         if service.url not in done:
-            upload(service, folder, "corpus")
+            corpus.upload(service, folder, "corpus")
             done.add(service.url)
         return f"{service.url}/corpus/{paths[make]}"
 
@@ -56,11 +48,7 @@ def uploaded(tmp_path_factory):
 
 
 def check(cli, service, data, condition, flags=()):
-    def read_scores():
-        parts = [info.path for info in service.filesystem.get_file_info(fs.FileSelector(f"{service.root}/scores"))]
-        contents = [service.filesystem.open_input_file(path).read() for path in parts if "/part-" in path]
-        return pd.concat(pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pandas() for data in contents)
-
+    read_scores = partial(corpus.scores_on, service, "scores")
     log = corpus.check(cli, data, condition, flags, f"{service.url}/scores", read_scores)
     assert "dummy" not in log + (cli.model / "metrics.json").read_text() + (cli.model / "report.html").read_text()
     return log

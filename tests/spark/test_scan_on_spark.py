@@ -38,8 +38,8 @@ def test_a_file_that_spark_finds_cut_short_publishes_nothing(spark, cli, viewfs,
     planned = fetching.FetchingTasks.__init__
 
     def cut_short(*arguments):
-        planned(*arguments)
         os.truncate(data, data.read_bytes().index(b"0300x"))
+        planned(*arguments)
 
     monkeypatch.setattr(fetching.FetchingTasks, "__init__", cut_short)
     scoring = ["--model", cli.model, "--input", viewfs(data), "--output", cli.scores, *ALWAYS]

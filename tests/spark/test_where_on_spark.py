@@ -130,4 +130,4 @@ def test_spark_sees_the_true_values_of_a_csv_too(spark, cli):
     cli.train(data := cli.file("\n".join([*rows, "12,1.10,90210,1,,0"])), "--features", "n")
     condition = "ver = '1.10' or pmod(account, 4) = 1 and greatest(paid, 8) > 8 and lpad(zip, 2, 'x') = '02'"
     assert cli.predict(data, "--where", condition).n.tolist() == ["9", "12"]
-    assert "PARSE" in cli.train(data, "--where", "n >> and", code=2).log
+    assert "PARSE" in cli.train(data, "--where", "n > > 1)", code=2).log
