@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shlex
+import statistics
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -15,7 +16,7 @@ import numpy as np
 from pyspark.sql import SparkSession
 
 from bench import workloads
-from bench.measuring import median_time, peak_memory, timed
+from bench.measuring import peak_memory, timed
 from bench.reference import Penalty
 from lr_spark.cli import main
 from lr_spark.spark.session import active_session
@@ -86,8 +87,8 @@ class Bench:
     def job(self, path: object, *options: object, runs: int | None = None) -> Figures:
         """With Spark already started."""
         await_executors(self.spark.sparkContext)
-        seconds, _ = median_time(lambda: run_job(*self._arguments(path, options)), runs or self.runs)
-        return {"seconds": seconds, **self._outcome()}
+        times = [timed(lambda: run_job(*self.arguments(path, options)))[0] for _ in range(runs or self.runs)]
+        return {"seconds": statistics.median_low(times), "first_seconds": times[0], **self.outcome()}
 
     def command(self, path: object, *options: object) -> Figures:
         """In a new process that starts its own Spark, so that time and memory are all the job's own."""
@@ -95,18 +96,18 @@ class Bench:
             session.stop()
         settings = [word for item in self._shared_settings.items() for word in ("--conf", "=".join(item))]
         environment = os.environ | {"PYSPARK_SUBMIT_ARGS": shlex.join([*settings, "pyspark-shell"])}
-        words = [sys.executable, "-m", "lr_spark", *self._arguments(path, options), "--master", self.master]
+        words = [sys.executable, "-m", "lr_spark", *self.arguments(path, options), "--master", self.master]
         process = subprocess.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         with peak_memory(process.pid) as peaks:
             seconds, (_, logged) = timed(process.communicate)
         if process.returncode:
             raise RuntimeError(logged)
-        return {"command_seconds": seconds, **peaks, **self._outcome()}
+        return {"command_seconds": seconds, **peaks, **self.outcome()}
 
-    def _arguments(self, path: object, options: tuple[object, ...]) -> list[str]:
+    def arguments(self, path: object, options: tuple[object, ...]) -> list[str]:
         return list(map(str, ["train", "--input", path, "--output", self.model, "--overwrite", *options]))
 
-    def _outcome(self) -> Figures:
+    def outcome(self) -> Figures:
         metrics = json.loads((self.model / "metrics.json").read_text())
         steps = np.diff([[entry["seconds"], entry["pass"]] for entry in metrics["history"]], axis=0)
         pass_seconds = float(np.median(steps[:, 0] / steps[:, 1])) if len(steps) else None

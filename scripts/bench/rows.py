@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bench.harness import Bench, Figures
+from bench.inputs import as_typed, cells, from_hdfs, other_sources
 from bench.mllib import cached_frame, click_log, cross_validation, from_files, scoring
 from bench.peers import gradient_descent, one_machine
 from bench.reference import Penalty
@@ -17,6 +18,10 @@ ROWS: dict[str, Callable[[Bench], Figures]] = {
     "dense-l1": partial(from_files, DENSE, Penalty(1e-3, 1)),
     "dense-elastic": partial(from_files, DENSE, Penalty(1e-3, 0.5)),
     "dense-viewfs": partial(from_files, DENSE, DENSE_L2, route="viewfs"),
+    "dense-hdfs": partial(from_hdfs, DENSE, DENSE_L2),
+    "dense-sources": partial(other_sources, DENSE, DENSE_L2),
+    "dense-as-typed": partial(as_typed, DENSE, Penalty(DENSE_L2.reg_param, standardised=False)),
+    "cells": cells,
     "wide": partial(from_files, ("dense", 100_000, 2000), Penalty(1e-3)),
     "sparse-l2": partial(from_files, SPARSE, SPARSE_L2),
     "sparse-l1": partial(from_files, SPARSE, Penalty(1e-5, 1, standardised=False)),

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -97,13 +98,14 @@ def write_libsvm(table: pa.Table, path: Path) -> None:
     path.write_text("\n".join(lines.to_pylist()) + "\n")
 
 
-def write_csv(table: pa.Table, path: Path) -> None:
-    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+def write_csv(table: pa.Table, path: Path, sep: str = ",") -> None:
+    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(delimiter=sep, quoting_style="none"))
 
 
 WRITERS: dict[str, Callable[[pa.Table, Path], None]] = {
     "parquet": pq.write_table,
     "csv": write_csv,
+    "tsv": partial(write_csv, sep="\t"),
     "libsvm": write_libsvm,
 }
 
