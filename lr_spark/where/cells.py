@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from lr_spark.core.matrix import Array
 from lr_spark.features import cells as parser
 from lr_spark.features.columns import Column, Kind, is_number, is_text
+from lr_spark.features.faults import refuse
 from lr_spark.features.names import folded
 from lr_spark.features.parsing import without_null_numbers
 from lr_spark.features.shapes import Census, Mark, Shape
@@ -124,7 +125,7 @@ class CellReader:
         if column is None or column.kind is not Kind.DATE:
             column = Column(name or UNNAMED, Kind.DATE)
         elif self._trained(column.name) is None:  # a model has settled which is the day and which the month
-            parser.refuse([parser.unclear_dates_fault(column, self.evidence[column.name].census, self.options)])
+            refuse([parser.unclear_dates_fault(column, self.evidence[column.name].census, self.options)])
         return _timestamps(parser.floats_of(cells, column, self.options))
 
     def _trained(self, name: str) -> Column | None:
