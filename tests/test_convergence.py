@@ -110,3 +110,18 @@ def test_auto_hands_over_when_its_first_choice_gives_up(monkeypatch, stop):
     assert not lr_spark.train(table_of(X, y), solver="newton", **options).converged
     model = lr_spark.train(table_of(X, y), **options)
     assert model.converged and model.summary["objective"] == pytest.approx(exact_minimum(X, y, 0.01), rel=1e-6)
+
+
+def test_damped_steps_do_not_crowd_out_the_long_step_between_close_columns():
+    design, penalty = Design.of("number of a level", 1502, 1e-4, 3), {"reg_param": 1e-7, "l1_ratio": 1}
+    model = design.fit(max_iter=20, **penalty)
+    assert model.converged and design.excess(model, **penalty) <= 1e-6
+
+
+def test_l1_on_nested_categories_in_a_narrow_model_agrees_with_the_wide_path(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(OneHotEncoder().fit_transform(rng.integers(300, size=(15_000, 1)) // [1, 5, 100]))
+    table = table_of(X, (X @ rng.normal(size=X.shape[1]) > rng.logistic(size=15_000)).astype(int))
+    narrow = [lr_spark.train(table, l1_ratio=1, solver=solver).summary["objective"] for solver in ("newton", "lbfgs")]
+    monkeypatch.setattr(budget, "DENSE_LIMIT", 4)
+    assert narrow == pytest.approx([lr_spark.train(table, l1_ratio=1, tol=1e-9).summary["objective"]] * 2, rel=1e-6)

@@ -10,6 +10,7 @@ from lr_spark.core.penalty import Penalty
 from lr_spark.solvers.hessians import Hessian
 
 MOST_ROUNDS = 200
+MOST_TRIES, RETRY_WORK = 30, 2e9  # in a round; a try costs the cube of the coordinates
 SOLVED_BELOW = 1e-6  # a round's share of the gain so far
 HAMPERED_BELOW = 1e-2  # the share of its promise that a step keeps when kinks and bounds cut it short
 
@@ -35,35 +36,34 @@ def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, round
     return Proposal(target, gain, float(gradient @ (target - u)) + penalty.l1_change(u, target))
 
 
-def largest_gain(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, floor: Array) -> float:
-    """Of the model. Unlike in `propose`, a coordinate that is held at first may be set free by the others' move.
-
-    If the search ends short, the slope that is left counts too, at the curvature `floor`.
-    """
-    if penalty.smooth:
-        return propose(u, gradient, hessian, penalty).gain
-    target, gain = _minimise(u, gradient, hessian, penalty, MOST_ROUNDS)
-    return gain + penalty.proximal_gain(target, gradient + hessian.times(target - u), floor)
+def propose_freely(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty) -> tuple[Array, float]:
+    """The target and its gain. Unlike in `propose`, a coordinate that is held at first may be set free."""
+    return _minimise(u, gradient, hessian, penalty, MOST_ROUNDS)
 
 
 def _minimise(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, rounds: int) -> tuple[Array, float]:
-    """Along collinear columns Newton's direction is huge and drowns the rest, so damped steps then settle the face."""
-    total, before_damping, guide, damped = 0.0, 0.0, hessian, cache(hessian.damped)
-    while rounds:
-        slope = penalty.steepest_slope(u, gradient)
-        floor, ceiling = penalty.walls(np.where(u != 0, np.sign(u), -np.sign(slope)))
-        direction = _face_direction(u, slope, guide, ~penalty.held(u, slope), floor, ceiling)
-        gain, moved, bent = _best_move(u, slope, direction, hessian, floor, ceiling)
-        if gain > 0:
-            u, gradient, total = moved, gradient + bent, total + gain
-        if guide is hessian and slope.any() and gain <= HAMPERED_BELOW * abs(slope @ direction):
-            guide, before_damping = damped(), total - gain
-            continue
-        rounds -= 1
-        if (gain if guide is hessian else total - before_damping) <= SOLVED_BELOW * total:
+    """Along collinear columns Newton's direction is huge, and a wall ends the step with next to no gain.
+
+    The round then tries again with that coordinate kept at its wall, as often as is cheap, and at last with damping.
+    """
+    total, damped = 0.0, cache(hessian.damped)
+    tries = int(np.clip(RETRY_WORK / len(u) ** 3, 1, MOST_TRIES))
+    for _ in range(rounds):
+        before, stopped = total, np.zeros(len(u), bool)
+        for attempt in range(tries + 1):
+            slope = penalty.steepest_slope(u, gradient)
+            floor, ceiling = penalty.walls(np.where(u != 0, np.sign(u), -np.sign(slope)))
+            free = ~penalty.held(u, slope)
+            guide, free = (hessian, free & ~stopped) if attempt < tries else (damped(), free)
+            direction = _face_direction(u, slope, guide, free, floor, ceiling)
+            gain, moved, bent = _best_move(u, slope, direction, hessian, floor, ceiling)
+            if gain > 0:
+                u, gradient, total = moved, gradient + bent, total + gain
+            if gain > HAMPERED_BELOW * abs(slope @ direction) or not slope.any():
+                break
+            stopped |= (u <= floor) | (u >= ceiling)
+        if total - before <= SOLVED_BELOW * total:
             break
-        if gain <= SOLVED_BELOW * total:
-            guide = hessian
     return u, total
 
 

@@ -9,7 +9,7 @@ from lr_spark.core.objective import Objective, Point
 from lr_spark.solvers.budget import is_narrow
 from lr_spark.solvers.corner import DAMPING
 from lr_spark.solvers.hessians import TINY_CURVATURE, HeadAndDiagonal
-from lr_spark.solvers.quadratic import largest_gain
+from lr_spark.solvers.quadratic import propose, propose_freely
 from lr_spark.solvers.solution import Gap
 
 # A wide fit seems done when it would be if no direction were flatter than the Hessian's diagonal divided by this.
@@ -28,12 +28,15 @@ def newton_decrement(objective: Objective, point: Point) -> Gap:
     curvature, penalty = point.curvature, objective.penalty
     if curvature is None or len(curvature.head) < len(point.u):
         return UNKNOWN
-    hessian, floor = (
-        HeadAndDiagonal.at_most(curvature, penalty.l2),
-        _likely_curvature(objective, curvature.whole_diagonal),
-    )
-    gain = largest_gain(point.u, objective.gradient(point), hessian, penalty, floor)
-    return Gap(relative(objective, point, 2 * gain), "Newton decrement")
+    hessian, gradient = HeadAndDiagonal.at_most(curvature, penalty.l2), objective.gradient(point)
+    if penalty.smooth:
+        gap = 2 * propose(point.u, gradient, hessian, penalty).gain
+    else:
+        # The search among kinks and bounds may end short, so the slope that it leaves counts too.
+        target, gain = propose_freely(point.u, gradient, hessian, penalty)
+        distance = Distance(objective, curvature.whole_diagonal, objective.value(point))
+        gap = 2 * gain + distance.strictly(target, gradient + hessian.times(target - point.u))
+    return Gap(relative(objective, point, gap), "Newton decrement")
 
 
 def shows_one_optimum(objective: Objective, point: Point) -> bool:
@@ -108,6 +111,12 @@ class Distance:
         if indicator.all():
             return float(likely.sum())
         return float(likely @ indicator) + self.from_slopes(u, penalty.steepest_slope(u, gradient) * ~indicator)
+
+    def strictly(self, u: Array, gradient: Array) -> float:
+        """With no indicator taken on trust if a column of numbers may be close to their span."""
+        if self.objective.space.is_indicator.all():
+            return self.from_gradient(u, gradient)
+        return self.from_slopes(u, self.objective.penalty.steepest_slope(u, gradient))
 
     def from_slopes(self, u: Array, slopes: Array) -> float:
         """`slopes` is a subgradient."""

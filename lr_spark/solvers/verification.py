@@ -124,10 +124,7 @@ class Check:
     def _remaining(self, u: Array, gradient: Array) -> float:
         distance = self._distance
         # Indicators are on trust until there is a sign that some column of numbers may be close to their span.
-        if self.objective.space.is_indicator.all() or not (self.again or self.gram):
-            gap = distance.from_gradient(u, gradient)
-        else:
-            gap = distance.from_slopes(u, self.objective.penalty.steepest_slope(u, gradient))
+        gap = (distance.strictly if self.again or self.gram else distance.from_gradient)(u, gradient)
         if self.gram is None or gap <= self._allowed / 2:
             return gap
         return min(gap, self.gram.gap(distance, u, gradient))
