@@ -182,3 +182,10 @@ def test_intervals_and_ordered_categories_keep_their_order(cli):
     np.testing.assert_array_equal(model.predict(frame.astype(str)).probability, model.predict(frame).probability)
     cli.train(cli.file(frame[["plan", "label"]].reset_index(drop=True)), "--reg-param", 0)
     assert list(cli.coefficients)[1:] == ["plan=pro", "plan=basic", "plan=plus"]
+
+
+def test_intervals_keep_their_closed_end_where_pandas_types_are_not_loaded():
+    ends = pa.array([{"left": 0, "right": 5}, {"left": 5, "right": 9}, None, {"left": 0, "right": 5}])
+    field = pa.field("x", ends.type, metadata={"ARROW:extension:metadata": '{"closed": "left"}'})
+    table = pa.table([ends, pa.array([0, 1, 0, 1])], pa.schema([field, ("label", pa.int64())]))
+    assert list(by_feature(lr_spark.train(table)).index[1:]) == ["x=[0, 5)", "x=[5, 9)", "x=(missing)"]

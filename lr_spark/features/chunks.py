@@ -16,7 +16,7 @@ from lr_spark.features.cells import read_floats
 from lr_spark.features.columns import Column, Kind, Notation, kind_of_type
 from lr_spark.features.faults import fault_of
 from lr_spark.features.labels import MAX_CLASSES, read_labels, too_many_classes
-from lr_spark.features.levels import buckets_of, keys_of, levels_of, stated_order
+from lr_spark.features.levels import buckets_of, cells_of, keys_of, levels_of, stated_order
 from lr_spark.features.profile import Fault, Means, Profile, VectorExtent
 from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.vectors import Vectors, incomplete_rows, infinity_error, read_vectors
@@ -104,7 +104,7 @@ class Chunker:
             profile.counts["held_out"] -= batch.num_rows
         if not batch.num_rows:
             return None
-        cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+        cells = cells_of(batch)
         labels = read_labels(cells[self.label], self.label, self.cell_options.null_value) if self.label else None
         weights, offsets = (
             self._role(cells, self.weight, "weight", profile),

@@ -1,5 +1,6 @@
 """The levels of a categorical column: their codes, the keys by which they match, and their hashes."""
 
+import json
 import unicodedata
 import zlib
 
@@ -13,6 +14,7 @@ from lr_spark.features.shapes import MISSING_SCALARS
 from lr_spark.features.truth import TRUTH
 
 MISSING_LEVEL, RARE_LEVEL = "(missing)", "(rare)"
+EXTENSION_KEY = b"ARROW:extension:metadata"
 MISSING_TEXT = ("", "NaN", "nan", MISSING_LEVEL)
 
 
@@ -23,7 +25,7 @@ def dictionary_of(cells: pa.Array) -> tuple[Array, pa.Array]:
         codes, text = dictionary_of(cells.dictionary.take(used.dictionary))
         return codes[used.indices.to_numpy()], text
     if is_interval(cells.type):
-        return _dictionary_of_intervals(cells)
+        return _dictionary_of_intervals(getattr(cells, "storage", cells), getattr(cells.type, "closed", "right"))
     if str(cells.type) in ("null", "string_view"):
         cells = cells.cast(pa.string())
     encoded = pc.dictionary_encode(cells, null_encoding="encode")
@@ -34,9 +36,18 @@ def dictionary_of(cells: pa.Array) -> tuple[Array, pa.Array]:
     return encoded.indices.to_numpy(), pc.utf8_trim_whitespace(values.cast(pa.string()))
 
 
-def _dictionary_of_intervals(cells: pa.Array) -> tuple[Array, pa.Array]:
+def cells_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    """Its columns by name. Until pandas' types are loaded, only the schema tells which end of an interval is closed."""
+    cells = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for field in batch.schema:
+        if pa.types.is_struct(field.type) and is_interval(field.type) and EXTENSION_KEY in (field.metadata or {}):
+            closed = json.loads(field.metadata[EXTENSION_KEY]).get("closed", "right")
+            cells[field.name] = pa.DictionaryArray.from_arrays(*_dictionary_of_intervals(cells[field.name], closed))
+    return cells
+
+
+def _dictionary_of_intervals(ends: pa.Array, closed: str) -> tuple[Array, pa.Array]:
     """Written as pandas prints them, so that they match the same column saved as text."""
-    closed, ends = getattr(cells.type, "closed", "right"), getattr(cells, "storage", cells)
     opening, closing = "[" if closed in ("left", "both") else "(", "]" if closed in ("right", "both") else ")"
     left, right = (pc.dictionary_encode(end, null_encoding="encode") for end in ends.flatten())
     pairs = left.indices.to_numpy().astype(np.int64) * len(right.dictionary) + right.indices.to_numpy()
