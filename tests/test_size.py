@@ -125,3 +125,15 @@ def test_a_long_cell_is_never_printed_whole(cli):
     results.append(cli.train(cli.file(table), "--reference", "x=c", code=2))
     results.append(cli.train(cli.file(f"x,label\n1,0\n2,1\n{long}1,0\n"), code=2))
     assert not [text[:200] for text in [*written, *(each.out + each.log for each in results)] if text.count("w") > 9000]
+
+
+def test_counts_stay_exact_as_they_grow():
+    rng, total = np.random.default_rng(0), np.zeros(50, np.int64)
+    counted = vocabulary.Vocabulary("x", FitOptions(), case_sensitive=False, may_be_id=False)
+    for most in (200, 200, 60_000, 2**32, 3):
+        values, rows = rng.permutation(50)[:30], rng.integers(1, most, 30)
+        total[values] += rows
+        counted.add(pa.array(values.astype(str)), rows)
+        counted = pickle.loads(pickle.dumps(counted))
+    values, rows = counted.counts()
+    assert dict(zip(map(int, values.to_pylist()), rows, strict=True)) == {v: n for v, n in enumerate(total) if n}

@@ -27,6 +27,7 @@ ID_BYTES = 2**23  # of what looks like an id, no more is held
 SURELY_OVER = 1.03  # an estimate that exceeds a limit by this factor is not just off
 RECENT_BYTES = 2**22
 BYTES_PER_COUNT = 12
+MANY_LEVELS = 500_000
 MOST_LEVELS_BESIDE_TRUTH = 100
 
 
@@ -57,7 +58,7 @@ class Vocabulary:
     _recent: list[tuple[pa.Array, Array]] = field(default_factory=list)  # values and rows, with repeats
     _recent_bytes: int = 0
     _pieces: list[pa.Buffer] = field(default_factory=list)  # the earlier values, compressed, with no repeats
-    _rows: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # of each of those
+    _rows: Array = field(default_factory=lambda: np.zeros(0, np.uint8))  # of each of those, in the least type that fits
     _bytes: int = 0  # of their text
     _places: Lookup | None = None  # of each of them
     _survey: Survey | None = None  # of all that it holds, once asked for
@@ -93,7 +94,7 @@ class Vocabulary:
     def counts(self) -> tuple[pa.Array, Array]:
         """Each value once, and its rows."""
         self.settle()
-        return pa.concat_arrays([pa.array([], pa.string()), *map(_unpacked, self._pieces)]), self._rows
+        return pa.concat_arrays([pa.array([], pa.string()), *map(_unpacked, self._pieces)]), self._rows.astype(np.int64)
 
     def settle(self) -> None:
         """Count in the recent values, and give up or refuse if there are too many."""
@@ -114,12 +115,15 @@ class Vocabulary:
 
     def __getstate__(self) -> dict[str, Any]:
         self._hold_recent()
-        return vars(self) | {"_places": None}
+        self._places = None
+        if len(self._rows) > MANY_LEVELS:
+            pa.default_memory_pool().release_unused()  # makes room for the copies that Spark takes of the pickle
+        return vars(self)
 
     def _counts(self) -> Iterator[tuple[pa.Array, Array]]:
         start = 0
         for values in map(_unpacked, self._pieces):
-            yield values, self._rows[start : start + len(values)]
+            yield values, self._rows[start : start + len(values)].astype(np.int64)
             start += len(values)
         yield from self._recent
 
@@ -138,8 +142,11 @@ class Vocabulary:
         places = self._places.find(keys)
         new = places < 0
         self._places = self._places.extended(keys[new], len(self._rows) + np.arange(np.count_nonzero(new)))
-        self._rows = np.append(self._rows, rows[new])
-        self._rows[places[~new]] += rows[~new]
+        places = places[~new]
+        totals = rows[~new] + self._rows[places].astype(np.int64)
+        count_type = np.min_scalar_type(max(totals.max(initial=0), rows.max(initial=0), self._rows.max(initial=0)))
+        self._rows = np.concatenate([self._rows, rows[new]], dtype=count_type, casting="unsafe")
+        self._rows[places] = totals
         if new.any():
             values = values.filter(pa.array(new))
             self._pieces.append(_packed(values))
@@ -161,7 +168,7 @@ def _packed(values: pa.Array) -> pa.Buffer:
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
-    return sink.getvalue()
+    return pa.py_buffer(sink.getvalue().to_pybytes())  # without the spare room; a buffer is pickled with no copy
 
 
 def _unpacked(piece: pa.Buffer) -> pa.Array:
