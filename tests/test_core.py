@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from lr_spark.core.block import Block, Part
+from lr_spark.core.block import Block, ColumnGroup
 from lr_spark.core.loss import row_loss
 from lr_spark.core.matrix import Dense, Sparse
 from lr_spark.core.moments import measure
+from lr_spark.core.passes import Answer, BlockRequest, Target, answer_requests
 from lr_spark.core.slab import joined
-from lr_spark.core.sweep import Answer, Query, Task, answer_queries
 
 
 def mixed_block(classes, width, rows=60):
@@ -19,28 +19,28 @@ def mixed_block(classes, width, rows=60):
     dense, shift = rng.normal(size=(2, rows)), np.array([3.0, -1.0])
     values = sparse.csr_array(sparse.random(rows, width, 2 / width, random_state=0))
     codes = rng.integers(3, size=rows).astype(np.int32)
-    parts = (
-        Part(Dense(dense), np.array([1, 0]), shift),
-        Part(Sparse(values.indptr, values.indices, values.data, width), np.arange(width) + 4),
-        Part(Sparse(np.arange(rows + 1, dtype=np.int32), codes, None, 3), np.array([2, 3, 2])),
+    groups = (
+        ColumnGroup(Dense(dense), np.array([1, 0]), shift),
+        ColumnGroup(Sparse(values.indptr, values.indices, values.data, width), np.arange(width) + 4),
+        ColumnGroup(Sparse(np.arange(rows + 1, dtype=np.int32), codes, None, 3), np.array([2, 3, 2])),
     )
     plain = np.column_stack([(dense.T + shift)[:, ::-1], codes != 1, codes == 1, values.toarray(), np.ones(rows)])
-    return Block(rows, parts, rng.integers(max(2, classes), size=rows), rng.random(rows)), plain
+    return Block(rows, groups, rng.integers(max(2, classes), size=rows), rng.random(rows)), plain
 
 
 @pytest.mark.parametrize("width", [4, 80])
 @pytest.mark.parametrize("classes", [1, 3])
 def test_derivatives_match_finite_differences(classes, width):
     block, plain = mixed_block(classes, width)
-    task, rng = Task(1 if classes == 1 else None), np.random.default_rng(1)
+    target, rng = Target(1 if classes == 1 else None), np.random.default_rng(1)
     point, direction = rng.normal(size=(2, classes, plain.shape[1])) * 0.3
-    queries = [
-        Query(task, point, head=np.arange(plain.shape[1] - 1), diagonal=True),
-        Query(task, point + 1e-6 * direction),
-        Query(task, point - 1e-6 * direction),
-        Query(task, point, direction=direction, product=True),
+    requests = [
+        BlockRequest(target, point, corner=np.arange(plain.shape[1] - 1), diagonal=True),
+        BlockRequest(target, point + 1e-6 * direction),
+        BlockRequest(target, point - 1e-6 * direction),
+        BlockRequest(target, point, direction=direction, product=True),
     ]
-    here, ahead, behind, product = answer_queries(queries, [block])
+    here, ahead, behind, product = answer_requests(requests, [block])
     hessian = here.hessian.reshape(point.size, point.size)
     np.testing.assert_allclose(block.times(point), point @ plain.T)
     assert (ahead.loss - behind.loss) / 2e-6 == pytest.approx((here.gradient * direction).sum(), rel=1e-6)
@@ -52,13 +52,15 @@ def test_derivatives_match_finite_differences(classes, width):
 @pytest.mark.parametrize("classes", [1, 3])
 def test_the_hessian_does_not_depend_on_how_rows_are_cut_into_blocks_or_stored(classes):
     block, plain = mixed_block(classes, 80)
-    dense = replace(block, parts=(Part(Dense(plain[:, :-1].T), np.arange(plain.shape[1] - 1)),))
+    dense = replace(block, groups=(ColumnGroup(Dense(plain[:, :-1].T), np.arange(plain.shape[1] - 1)),))
     pieces = [
         each.take(slice(start, start + 10))
         for start, each in zip(range(0, 60, 10), [block, block, dense] * 2, strict=True)
     ]
-    query = Query(Task(1 if classes == 1 else None), np.full((classes, plain.shape[1]), 0.1), head=np.arange(1, 70))
-    (whole,), (cut,) = answer_queries([query], [block]), answer_queries([query], pieces)
+    request = BlockRequest(
+        Target(1 if classes == 1 else None), np.full((classes, plain.shape[1]), 0.1), corner=np.arange(1, 70)
+    )
+    (whole,), (cut,) = answer_requests([request], [block]), answer_requests([request], pieces)
     np.testing.assert_allclose(cut.hessian, whole.hessian, atol=1e-12)
 
 

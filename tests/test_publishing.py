@@ -92,11 +92,11 @@ def test_the_same_command_resumes_after_sigkill(cli):
 def test_a_full_scratch_disk_gives_a_clear_error_and_leaves_no_files(tmp_path, monkeypatch):
     monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path))
     table = table_of(*numbers(300_000))
-    chunker = Kinds(Selection(Outline(table.schema), FitOptions())).first_guess()
+    parser = Kinds(Selection(Outline(table.schema), FitOptions())).first_guess()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**23, limits[1]))
     try:
-        handle = stage_shard("run", chunker, 0, iter(table.to_batches()))
+        handle = stage_shard("run", parser, 0, iter(table.to_batches()))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "disk is full" in str(handle.error)

@@ -20,7 +20,7 @@ def staged(columns, shards=1, **options):
     """And the number of reads."""
     source, reads = TableSource(pa.table(columns), shards), []
     read = source.stage
-    source.stage = lambda chunker: reads.append(chunker) or read(chunker)
+    source.stage = lambda parser: reads.append(parser) or read(parser)
     return stage(source, FitOptions(**options)), len(reads)
 
 
@@ -48,7 +48,7 @@ def test_an_id_is_left_out_in_one_read_and_is_neither_held_nor_staged():
     data, reads = staged({"order": ids(rows), "x": rows % 7, "label": rows % 2})
     assert [column.name for column in data.plan.encoding.columns] == ["x"] and reads == 1
     assert len(pickle.dumps(data.profile)) < 10**6
-    assert len(pickle.dumps(data.chunks.shards[0][-1].levels)) < 1000
+    assert len(pickle.dumps(data.raw_blocks.shards[0][-1].levels)) < 1000
 
 
 def test_levels_pickle_in_proportion_and_tasks_get_none_of_their_text():

@@ -10,7 +10,7 @@ SAMPLE_RUN = 32  # neighbouring rows share cache lines, so samples take them in 
 
 
 @dataclass(frozen=True)
-class Part:
+class ColumnGroup:
     """Column j of `matrix`, plus `shift[j]`, is feature `features[j]`.
 
     Only a column that has an entry in every row is shifted. Storing differences keeps a large offset, such as epoch
@@ -27,7 +27,7 @@ class Block:
     """Coefficient matrices have one row a class or model, and the intercept in their last column."""
 
     rows: int
-    parts: tuple[Part, ...]
+    groups: tuple[ColumnGroup, ...]
     labels: Array | None = None
     weights: Array | None = None
     offsets: Array | None = None
@@ -35,7 +35,7 @@ class Block:
 
     @property
     def entries(self) -> int:
-        return self.rows + sum(part.matrix.entries for part in self.parts)
+        return self.rows + sum(group.matrix.entries for group in self.groups)
 
     @property
     def by_row(self) -> tuple[Array | None, ...]:
@@ -44,11 +44,11 @@ class Block:
     def times(self, coefficients: Array) -> Array:
         """B·Xᵀ, models × rows."""
         product = np.repeat(coefficients[:, -1:], self.rows, axis=1)
-        for part in self.parts:
-            own = coefficients.take(part.features, axis=1)
-            product += part.matrix.times(own)
-            if part.shift is not None:
-                product += (own @ part.shift)[:, None]
+        for group in self.groups:
+            own = coefficients.take(group.features, axis=1)
+            product += group.matrix.times(own)
+            if group.shift is not None:
+                product += (own @ group.shift)[:, None]
         return product
 
     def margins(self, coefficients: Array) -> Array:
@@ -59,23 +59,25 @@ class Block:
         """total += W·X"""
         mass = weights.sum(axis=1)
         total[:, -1] += mass
-        for part in self.parts:
-            sums = part.matrix.weighted_sums(weights)
-            _scatter(total, part.features, sums if part.shift is None else sums + np.outer(mass, part.shift))
+        for group in self.groups:
+            sums = group.matrix.weighted_sums(weights)
+            _scatter(total, group.features, sums if group.shift is None else sums + np.outer(mass, group.shift))
 
     def add_squares(self, weights: Array, total: Array) -> None:
         """total += W·X²"""
         mass = weights.sum(axis=1)
         total[:, -1] += mass
-        for part in self.parts:
-            squares = part.matrix.weighted_squares(weights)
-            if part.shift is not None:
-                squares = squares + part.shift * (2 * part.matrix.weighted_sums(weights) + np.outer(mass, part.shift))
-            _scatter(total, part.features, squares)
+        for group in self.groups:
+            squares = group.matrix.weighted_squares(weights)
+            if group.shift is not None:
+                squares = squares + group.shift * (
+                    2 * group.matrix.weighted_sums(weights) + np.outer(mass, group.shift)
+                )
+            _scatter(total, group.features, squares)
 
     def take(self, rows: Array | slice) -> "Block":
-        parts = tuple(Part(part.matrix.take(rows), part.features, part.shift) for part in self.parts)
-        return Block(len(np.arange(self.rows)[rows]), parts, *(None if v is None else v[rows] for v in self.by_row))
+        groups = tuple(ColumnGroup(group.matrix.take(rows), group.features, group.shift) for group in self.groups)
+        return Block(len(np.arange(self.rows)[rows]), groups, *(None if v is None else v[rows] for v in self.by_row))
 
     def sample_rows(self, stride: int) -> Array:
         """One row in `stride`, spread over the block."""
@@ -86,5 +88,5 @@ class Block:
 
 
 def _scatter(total: Array, features: Array, values: Array) -> None:
-    for target, source in zip(total, values, strict=True):
-        np.add.at(target, features, source)
+    for proposed, source in zip(total, values, strict=True):
+        np.add.at(proposed, features, source)

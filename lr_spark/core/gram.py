@@ -31,7 +31,7 @@ class GramSum:
             self._enqueue(slab, np.stack([first[:, rows], second[:, rows]]))
 
     def _enqueue(self, slab: Slab, factors: Array) -> None:
-        """Each product also costs a sweep of the total, so rows wait until they are as large as that."""
+        """Each product also goes over the whole total, so rows wait until they are as large as that."""
         if self._slabs and not np.array_equal(slab.places, self._slabs[0].places):
             self.total()
         self._slabs.append(slab)

@@ -53,7 +53,7 @@ def measure(width: int, sample_stride: int | None, blocks: Iterable[Block]) -> M
     total = Moments(sums[0], squares[0], 0.0, 0, 0, [])
     for index, block in enumerate(blocks):
         weights = np.ones((1, block.rows)) if block.weights is None else block.weights[None]
-        if all(isinstance(p.matrix, Sparse) and p.matrix.values is None and p.shift is None for p in block.parts):
+        if all(isinstance(p.matrix, Sparse) and p.matrix.values is None and p.shift is None for p in block.groups):
             block.add_sums(weights, binary_sums)
         else:
             block.add_sums(weights, sums)

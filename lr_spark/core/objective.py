@@ -1,6 +1,6 @@
 """What solvers see: a function of a flat vector of free, standardised coordinates.
 
-Solvers are generators. They yield queries and receive answers, so that many fits can share each pass.
+Solvers are generators. They yield requests and receive answers, so that many fits can share each pass.
 """
 
 from collections.abc import Generator
@@ -9,20 +9,20 @@ from typing import TypeVar
 
 import numpy as np
 
+from lr_spark.core.coordinates import Coordinates
 from lr_spark.core.matrix import Array
+from lr_spark.core.passes import Answer, BlockRequest, Pooling, Target
 from lr_spark.core.penalty import Penalty
-from lr_spark.core.space import Space
-from lr_spark.core.sweep import Answer, Pooling, Query, Task
 
 T = TypeVar("T")
-Passes = Generator[list[Query], list[Answer], T]
+Passes = Generator[list[BlockRequest], list[Answer], T]
 
 
 @dataclass(frozen=True)
-class Want:
+class Request:
     """What to compute beside the loss and its gradient."""
 
-    head: Array | None = None  # coordinates (sorted) of a dense Hessian
+    corner: Array | None = None  # coordinates (sorted) of a dense Hessian
     stride: int = 1
     diagonal: bool = False
     direction: Array | None = None
@@ -31,9 +31,9 @@ class Want:
 
 @dataclass(frozen=True)
 class Curvature:
-    """The loss's Hessian: dense over `head`, and perhaps its diagonal everywhere."""
+    """The loss's Hessian: dense over `corner`, and perhaps its diagonal everywhere."""
 
-    head: Array
+    corner: Array
     dense: Array
     diagonal: Array | None
     # Rows only add curvature, so the true Hessian is at least `share` times this one from a sample.
@@ -62,8 +62,8 @@ class Point:
 class Objective:
     """F(u) = mean log-loss + penalty."""
 
-    space: Space
-    task: Task
+    coordinates: Coordinates
+    target: Target
     penalty: Penalty
 
     def value(self, point: Point) -> float:
@@ -79,12 +79,12 @@ class Objective:
         No diagonal shows that the loss is flat along them, so a solver would spend passes on each.
         """
         if not self.penalty.smooth:
-            return self._shifted_across_classes(u) if self.space.classes > 1 else u
-        if not self.space.slack:
+            return self._shifted_across_classes(u) if self.coordinates.classes > 1 else u
+        if not self.coordinates.slack:
             return u
         u = u.copy()
-        for run in self.space.slack:
-            direction = 1 / self.space.unit[run]
+        for run in self.coordinates.slack:
+            direction = 1 / self.coordinates.unit[run]
             pull = self.penalty.l2[run] * direction
             if (curvature := pull @ direction) > 0:
                 u[run] -= direction * (pull @ u[run] / curvature)
@@ -92,70 +92,74 @@ class Objective:
 
     def _shifted_across_classes(self, u: Array) -> Array:
         """Softmax lets a feature's coefficients all move by the same amount. L1 is least if their median is 0."""
-        space, penalty = self.space, self.penalty
-        movable = space.by_feature((penalty.l1 > 0) & np.isinf(penalty.lower) & np.isinf(penalty.upper)).min(axis=0) > 0
-        matrix = space.by_feature(u)
+        coordinates, penalty = self.coordinates, self.penalty
+        movable = (
+            coordinates.by_feature((penalty.l1 > 0) & np.isinf(penalty.lower) & np.isinf(penalty.upper)).min(axis=0) > 0
+        )
+        matrix = coordinates.by_feature(u)
         lopsided = movable & (np.abs(np.sign(matrix).sum(axis=0)) > (matrix == 0).sum(axis=0))
         own = matrix[:, lopsided]
-        l1, l2 = (space.by_feature(weight)[0, lopsided] for weight in (penalty.l1, penalty.l2))
+        l1, l2 = (coordinates.by_feature(weight)[0, lopsided] for weight in (penalty.l1, penalty.l2))
         # With an L2 term too, the best shift is the median of the coefficients and these K + 1 values.
-        steps = np.linspace(-1, 1, space.classes + 1)[:, None]
+        steps = np.linspace(-1, 1, coordinates.classes + 1)[:, None]
         matrix[:, lopsided] -= np.median([*own, *own.mean(axis=0) + steps * l1 / np.maximum(l2, 1e-100)], axis=0)
-        return space.from_features(matrix)
+        return coordinates.from_features(matrix)
 
-    def evaluate(self, u: Array, want: Want | None = None) -> Passes[Point]:
-        return (yield from self.evaluate_together([u], want))[0]
+    def evaluate(self, u: Array, request: Request | None = None) -> Passes[Point]:
+        return (yield from self.evaluate_together([u], request))[0]
 
-    def evaluate_together(self, points: list[Array], want: Want | None = None) -> Passes[list[Point]]:
-        """One pass. `want` applies to the first point."""
-        wants = [want or Want()] + [Want()] * (len(points) - 1)
-        answers = yield [self._query(*each) for each in zip(points, wants, strict=True)]
-        return [self._point(*each) for each in zip(points, wants, answers, strict=True)]
+    def evaluate_together(self, points: list[Array], request: Request | None = None) -> Passes[list[Point]]:
+        """One pass. `request` applies to the first point."""
+        requests = [request or Request()] + [Request()] * (len(points) - 1)
+        answers = yield [self._block_request(*each) for each in zip(points, requests, strict=True)]
+        return [self._point(*each) for each in zip(points, requests, answers, strict=True)]
 
     def hessian_times(self, u: Array, direction: Array) -> Passes[Array]:
-        return self._product(self._query(u, Want(direction=direction)))
+        return self._product(self._block_request(u, Request(direction=direction)))
 
     def gram_times(self, direction: Array) -> Passes[Array]:
-        return self._product(replace(self._query(direction, Want(direction=direction)), plain=True))
+        return self._product(replace(self._block_request(direction, Request(direction=direction)), plain=True))
 
-    def _product(self, query: Query) -> Passes[Array]:
-        (answer,) = yield [replace(query, product=True)]
-        return self.space.pull_gradient(answer.gradient) / answer.weight
+    def _product(self, request: BlockRequest) -> Passes[Array]:
+        (answer,) = yield [replace(request, product=True)]
+        return self.coordinates.pull_gradient(answer.gradient) / answer.weight
 
-    def pooled_hessian(self, u: Array, head: Array, stride: int, pooling: Pooling) -> Passes[Curvature]:
-        """One matrix for all classes. `head` has coordinates of `space.pooled`."""
-        return self._pooled(head, replace(self._query(u, Want(stride=stride)), pooling=pooling))
+    def pooled_hessian(self, u: Array, corner: Array, stride: int, pooling: Pooling) -> Passes[Curvature]:
+        """One matrix for all classes. `corner` has coordinates of `coordinates.pooled`."""
+        return self._pooled(corner, replace(self._block_request(u, Request(stride=stride)), pooling=pooling))
 
-    def gram(self, head: Array) -> Passes[Curvature]:
-        """The mean of xxᵀ. `head` has coordinates of `space.pooled`."""
-        query = self._query(np.zeros(self.space.size), Want())
-        return self._pooled(head, replace(query, pooling=Pooling.MEAN, plain=True))
+    def gram(self, corner: Array) -> Passes[Curvature]:
+        """The mean of xxᵀ. `corner` has coordinates of `coordinates.pooled`."""
+        request = self._block_request(np.zeros(self.coordinates.size), Request())
+        return self._pooled(corner, replace(request, pooling=Pooling.MEAN, plain=True))
 
-    def _pooled(self, head: Array, query: Query) -> Passes[Curvature]:
-        (answer,) = yield [replace(query, head=self.space.pooled.features_of(head))]
-        return _curvature(self.space.pooled, head, answer)
+    def _pooled(self, corner: Array, request: BlockRequest) -> Passes[Curvature]:
+        (answer,) = yield [replace(request, corner=self.coordinates.pooled.features_of(corner))]
+        return _curvature(self.coordinates.pooled, corner, answer)
 
-    def _query(self, u: Array, want: Want) -> Query:
-        return Query(
-            self.task,
-            self.space.coefficients(u),
-            head=None if want.head is None else self.space.features_of(want.head),
-            stride=want.stride,
-            scores=want.scores,
-            diagonal=want.diagonal,
-            direction=None if want.direction is None else self.space.coefficients(want.direction),
+    def _block_request(self, u: Array, request: Request) -> BlockRequest:
+        return BlockRequest(
+            self.target,
+            self.coordinates.coefficients(u),
+            corner=None if request.corner is None else self.coordinates.features_of(request.corner),
+            stride=request.stride,
+            scores=request.scores,
+            diagonal=request.diagonal,
+            direction=None if request.direction is None else self.coordinates.coefficients(request.direction),
         )
 
-    def _point(self, u: Array, want: Want, answer: Answer) -> Point:
-        curvature = None if want.head is None else _curvature(self.space, want.head, answer)
+    def _point(self, u: Array, request: Request, answer: Answer) -> Point:
+        curvature = None if request.corner is None else _curvature(self.coordinates, request.corner, answer)
         loss = answer.loss / answer.weight
-        gradient = self.space.pull_gradient(answer.gradient) / answer.weight
+        gradient = self.coordinates.pull_gradient(answer.gradient) / answer.weight
         held_out, moves = (answer.held_out_loss, answer.held_out_weight), (answer.most_gained, answer.most_lost)
         return Point(u, loss if np.isfinite(loss) else np.inf, gradient, curvature, *held_out, *moves)
 
 
-def _curvature(space: Space, head: Array, answer: Answer) -> Curvature:
+def _curvature(coordinates: Coordinates, corner: Array, answer: Answer) -> Curvature:
     assert answer.hessian is not None
     weight = answer.hessian_weight or answer.weight
-    diagonal = None if answer.diagonal is None else space.pull_diagonal(answer.diagonal) / answer.weight
-    return Curvature(head, space.pull_hessian(answer.hessian, head) / weight, diagonal, weight / answer.weight)
+    diagonal = None if answer.diagonal is None else coordinates.pull_diagonal(answer.diagonal) / answer.weight
+    return Curvature(
+        corner, coordinates.pull_hessian(answer.hessian, corner) / weight, diagonal, weight / answer.weight
+    )

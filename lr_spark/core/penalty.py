@@ -29,18 +29,18 @@ class Penalty:
     def value(self, u: Array) -> float:
         return float(np.einsum("i,i,i", self.l2, u, u) / 2 + (0 if self.smooth else self.l1 @ np.abs(u)))
 
-    def l1_change(self, u: Array, target: Array) -> float:
-        return 0.0 if self.smooth else float(self.l1 @ (np.abs(target) - np.abs(u)))
+    def l1_change(self, u: Array, proposed: Array) -> float:
+        return 0.0 if self.smooth else float(self.l1 @ (np.abs(proposed) - np.abs(u)))
 
     def clip(self, u: Array) -> Array:
         return u if self.smooth else np.clip(u, self.lower, self.upper)
 
     def proximal_step(self, u: Array, gradient: Array, curvature: Array | float) -> Array:
         """Minimise g·d + curvature/2·d² + l1·|u + d| within the bounds. The gradient includes the L2 term."""
-        target = u - gradient / curvature
+        proposed = u - gradient / curvature
         if self.smooth:
-            return target
-        return self.clip(np.sign(target) * np.maximum(np.abs(target) - self.l1 / curvature, 0))
+            return proposed
+        return self.clip(np.sign(proposed) * np.maximum(np.abs(proposed) - self.l1 / curvature, 0))
 
     def proximal_gain(self, u: Array, gradient: Array, curvature: Array) -> float:
         """What that step gains. If `curvature` is at most the objective's, this bounds the gap to the minimum."""
@@ -50,9 +50,9 @@ class Penalty:
 
     def proximal_gains(self, u: Array, gradient: Array, curvature: Array) -> Array:
         """The same for each coordinate."""
-        target = self.proximal_step(u, gradient, curvature)
-        step = target - u
-        return -(step * (gradient + curvature * step / 2) + self.l1 * (np.abs(target) - np.abs(u)))
+        proposed = self.proximal_step(u, gradient, curvature)
+        step = proposed - u
+        return -(step * (gradient + curvature * step / 2) + self.l1 * (np.abs(proposed) - np.abs(u)))
 
     def walls(self, side: Array) -> tuple[Array, Array]:
         """How far down and up each coordinate can go before a bound, or L1's kink seen from that side of 0."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from lr_spark.core.block import Block, Part
+from lr_spark.core.block import Block, ColumnGroup
 from lr_spark.core.matrix import Array, Dense, Sparse
 
 # A sparse product costs about this many times as much as BLAS for each multiplication that it does.
@@ -27,15 +27,15 @@ class Slab:
         """`place_of` has each feature's place, or -1, and ends with the intercept's."""
         columns, places, size = [], [], place_of[-1] + 1
         scattered = sparse.csr_array((block.rows, size))
-        for part in block.parts:
-            place = place_of.take(part.features)
+        for group in block.groups:
+            place = place_of.take(group.features)
             chosen = np.flatnonzero(place >= 0)
-            if isinstance(part.matrix, Dense):
-                values = part.matrix.values if len(chosen) == len(place) else part.matrix.values[chosen]
-                columns.append(values if part.shift is None else values + part.shift[chosen, None])
+            if isinstance(group.matrix, Dense):
+                values = group.matrix.values if len(chosen) == len(place) else group.matrix.values[chosen]
+                columns.append(values if group.shift is None else values + group.shift[chosen, None])
                 places.append(place[chosen])
             elif len(chosen):
-                scattered = scattered + _placed(part, chosen, place[chosen], size)
+                scattered = scattered + _placed(group, chosen, place[chosen], size)
         dense = np.concatenate([*columns, np.ones((1, block.rows))])
         return Slab(dense, np.concatenate([*places, place_of[-1:]]), scattered)
 
@@ -46,12 +46,12 @@ class Slab:
         scattered = sparse.csr_array(sparse.vstack([slab.scattered for slab in slabs]))
         return Slab(np.concatenate([slab.dense for slab in slabs], axis=1), slabs[0].places, scattered)
 
-    def parts(self) -> tuple[Part, ...]:
+    def groups(self) -> tuple[ColumnGroup, ...]:
         """Without the intercept. Places become features."""
         used, indices = np.unique(self.scattered.indices, return_inverse=True)
         rest = Sparse(self.scattered.indptr.astype(np.int32), indices.astype(np.int32), self.scattered.data, len(used))
-        parts = Part(Dense(self.dense[:-1]), self.places[:-1]), Part(rest, used)
-        return tuple(part for part in parts if part.matrix.entries)
+        groups = ColumnGroup(Dense(self.dense[:-1]), self.places[:-1]), ColumnGroup(rest, used)
+        return tuple(group for group in groups if group.matrix.entries)
 
     def in_fastest_storage(self) -> "Slab":
         rows, size = self.scattered.shape
@@ -79,10 +79,10 @@ class Slab:
         return total
 
 
-def _placed(part: Part, chosen: Array, places: Array, size: int) -> sparse.csr_array:
-    assert not isinstance(part.matrix, Dense)
-    own = part.matrix.csr()[:, chosen]
-    values = own.data if part.shift is None else own.data + part.shift[chosen][own.indices]
+def _placed(group: ColumnGroup, chosen: Array, places: Array, size: int) -> sparse.csr_array:
+    assert not isinstance(group.matrix, Dense)
+    own = group.matrix.csr()[:, chosen]
+    values = own.data if group.shift is None else own.data + group.shift[chosen][own.indices]
     return sparse.csr_array((values, places.astype(own.indices.dtype)[own.indices], own.indptr), (own.shape[0], size))
 
 
@@ -99,5 +99,5 @@ def joined(blocks: list[Block], width: int) -> list[Block]:
 
 def _one_block(slabs: Sequence[Slab], blocks: Sequence[Block]) -> Block:
     by_row = zip(*(block.by_row for block in blocks), strict=True)
-    rows, parts = sum(block.rows for block in blocks), Slab.stacked(slabs).parts()
-    return Block(rows, parts, *(None if each[0] is None else np.concatenate(each) for each in by_row))
+    rows, groups = sum(block.rows for block in blocks), Slab.stacked(slabs).groups()
+    return Block(rows, groups, *(None if each[0] is None else np.concatenate(each) for each in by_row))

@@ -15,14 +15,14 @@ from lr_spark.model.fitted import FittedModel
 from lr_spark.options import CellOptions
 
 
-def missing_texts(spelling: dict[str, Any]) -> list[str]:
-    return [*MISSING_TEXT, *spelling.get("null_value", ())]
+def missing_texts(file_options: dict[str, Any]) -> list[str]:
+    return [*MISSING_TEXT, *file_options.get("null_value", ())]
 
 
-def null_numbers(spelling: dict[str, Any]) -> list[float]:
+def null_numbers(file_options: dict[str, Any]) -> list[float]:
     """The null values that are numbers."""
     return plain_numbers.null_numbers(
-        CellOptions(decimal=spelling.get("decimal"), null_value=spelling.get("null_value", ()))
+        CellOptions(decimal=file_options.get("decimal"), null_value=file_options.get("null_value", ()))
     )
 
 
@@ -49,7 +49,7 @@ def _aliases(model: FittedModel, column: EncodedColumn) -> dict[str, int]:
     """And their places. Among codes, the words for a missing number are aliases too."""
     (keys, places), own = model.encoding.level_keys(column), len(column.levels)
     aliases = dict(zip(keys[own:].to_pylist(), places[own:].tolist(), strict=True))
-    words = [*MISSING_SCALARS, *model.spelling.get("null_value", ())] if column.notation.codes else []
+    words = [*MISSING_SCALARS, *model.file_options.get("null_value", ())] if column.notation.codes else []
     cased = pa.array([change(word) for word in words if word for change in (str, str.upper, str.title)], pa.string())
     return aliases | dict.fromkeys(keys_of(cased, model.encoding.case_sensitive).to_pylist(), column.missing_place)
 

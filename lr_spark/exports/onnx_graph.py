@@ -87,7 +87,7 @@ def _vector(graph: _Graph, column: EncodedColumn, own: Array) -> str:
 def _scalar(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array) -> str:
     value = graph.node("Unsqueeze", graph.input(column.name, TensorProto.DOUBLE), [1])
     missing = graph.node("IsNaN", graph.node("Cast", value, to=TensorProto.FLOAT))
-    for null in null_numbers(model.spelling) if column.kind is not Kind.DATE else ():
+    for null in null_numbers(model.file_options) if column.kind is not Kind.DATE else ():
         missing = graph.node("Or", missing, graph.node("Equal", value, null))
     return graph.node("Where", missing, missing_effect(column, own), graph.node("Mul", value, own[0]))
 
@@ -95,7 +95,7 @@ def _scalar(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array
 def _category(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array) -> str:
     if column.kind is Kind.HASHED:
         raise InputError(f"Column {column.name!r} is hashed, which ONNX cannot do. Export SQL for Spark instead.")
-    places = _places(column, model.encoding.case_sensitive) | dict.fromkeys(missing_texts(model.spelling), 0)
+    places = _places(column, model.encoding.case_sensitive) | dict.fromkeys(missing_texts(model.file_options), 0)
     index = graph.node(
         "LabelEncoder",
         graph.input(column.name, TensorProto.STRING),

@@ -82,7 +82,7 @@ def _scalars(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
     slopes = np.array([own[0] for _, own in columns])
     missing = np.array([missing_effect(column, own) for column, own in columns])
     return Group(
-        read(dialect, [column for column, _ in columns], model.spelling),
+        read(dialect, [column for column, _ in columns], model.file_options),
         f"coalesce(value_ * {_constant(dialect, slopes)}, {_constant(dialect, missing)})",
     )
 
@@ -119,8 +119,8 @@ def _vectors(dialect: Dialect, columns: Columns) -> Group:
 def _offset(dialect: Dialect, model: FittedModel) -> Group:
     name = model.roles["offset"]
     refusal = dialect.refusal("the offset is missing", dialect.text(name))
-    column = Column(name, Kind.NUMBER, notation=Notation(model.spelling.get("decimal")))
-    return Group(read_numbers(dialect, [column], model.spelling), f"coalesce(value_, {refusal})")
+    column = Column(name, Kind.NUMBER, notation=Notation(model.file_options.get("decimal")))
+    return Group(read_numbers(dialect, [column], model.file_options), f"coalesce(value_, {refusal})")
 
 
 def _constant(dialect: Dialect, values: Array) -> str:

@@ -8,9 +8,9 @@ from lr_spark.features.parsing import FULL_WIDTH
 from lr_spark.features.shapes import MISSING_SCALARS
 
 
-def is_missing(dialect: Dialect, text: str, spelling: dict[str, Any]) -> str:
+def is_missing(dialect: Dialect, text: str, file_options: dict[str, Any]) -> str:
     """Of trimmed text among numbers, booleans or dates."""
-    tokens = (dialect.text(token.strip()) for token in (*MISSING_SCALARS, *spelling.get("null_value", ())))
+    tokens = (dialect.text(token.strip()) for token in (*MISSING_SCALARS, *file_options.get("null_value", ())))
     return f"lower({text}) IN ({', '.join(f'lower({token})' for token in tokens)})"
 
 

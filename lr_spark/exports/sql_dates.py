@@ -25,9 +25,9 @@ def date_notation(column: Column) -> tuple[object, ...]:
     return column.notation.style
 
 
-def read_dates(dialect: Dialect, columns: list[Column], spelling: dict[str, Any]) -> str:
+def read_dates(dialect: Dialect, columns: list[Column], file_options: dict[str, Any]) -> str:
     style = columns[0].notation.style
-    branches = [(is_missing(dialect, "text_", spelling), "NULL")]
+    branches = [(is_missing(dialect, "text_", file_options), "NULL")]
     refusal = dialect.refusal("this cannot be read as a date", "text_")
     if not style.format:
         whole_days = dialect.days.format("try_cast(text_ AS DATE)")

@@ -64,7 +64,7 @@ def bucket_places(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
     encoding = model.encoding
     bucket = dialect.checksum.format(key(dialect, "printed_", encoding.case_sensitive), 2**encoding.hash_bits)
     is_null_value = f"{IS_FLOAT} AND " + dialect.among(
-        dialect.replaced("printed_", r"\.0$"), missing_texts(model.spelling)
+        dialect.replaced("printed_", r"\.0$"), missing_texts(model.file_options)
     )
     place = case([(is_null_value, "0")], _position(dialect, [dialect.texts(each) for each in listed.values()], bucket))
     return _for_each_cell(dialect, listed, _unless_missing(dialect, model, dialect.let("printed_", text, place)))
@@ -81,7 +81,7 @@ def _unless_missing(dialect: Dialect, model: FittedModel, place: str) -> str:
     """`place` may use the trimmed `text_`."""
     is_missing = case(
         [("text_ = ''", "true"), (IS_FLOAT, f"isnan({NUMBER})"), (IS_TIMESTAMP, "false")],
-        dialect.among("text_", missing_texts(model.spelling)),
+        dialect.among("text_", missing_texts(model.file_options)),
     )
     return dialect.let("text_", trimmed(dialect, "(cell_).text"), case([(is_missing, "0")], place))
 
@@ -104,7 +104,7 @@ def _by_value(dialect: Dialect, model: FittedModel, listed: Listed, value: str) 
         known = _values_of(name, model.encoding.by_name[name].levels.to_pylist())
         # NaN stands for a level that is no value, and keeps an array from being empty. No cell that gets here is NaN.
         values = [known.get(level, math.nan) for level in own] if known else [math.nan]
-        tokens = set(_values_of(name, missing_texts(model.spelling)).values()) - set(known.values())
+        tokens = set(_values_of(name, missing_texts(model.file_options)).values()) - set(known.values())
         levels.append(dialect.numbers(values))
         nulls.append(dialect.numbers([*sorted(tokens), math.nan]))
     return dialect.let(

@@ -19,13 +19,13 @@ def number_notation(column: Column) -> tuple[object, ...]:
     return column.notation.decimal == ",", column.notation.unit, column.reads_truth_words
 
 
-def read_numbers(dialect: Dialect, columns: list[Column], spelling: dict[str, Any]) -> str:
+def read_numbers(dialect: Dialect, columns: list[Column], file_options: dict[str, Any]) -> str:
     cells = dialect.array((_cell(dialect, column.name) for column in columns), ",\n    ")
     # The engine's own cast serves, except for text in which a point is no decimal mark.
     has_comma = columns[0].notation.decimal == ","
     is_cast = "(cell_).number IS NOT NULL" + (" AND (cell_).text IS NULL" if has_comma else "")
-    parsed = dialect.let("text_", scalar_text(dialect, "(cell_).text"), _from_text(dialect, columns[0], spelling))
-    is_null = " OR ".join(["isnan(number_)", *(f"number_ = {number(null)}" for null in null_numbers(spelling))])
+    parsed = dialect.let("text_", scalar_text(dialect, "(cell_).text"), _from_text(dialect, columns[0], file_options))
+    is_null = " OR ".join(["isnan(number_)", *(f"number_ = {number(null)}" for null in null_numbers(file_options))])
     numbers = dialect.each(cells, "cell_", case([(is_cast, "(cell_).number")], parsed))
     return dialect.each(numbers, "number_", case([(is_null, "NULL")], "number_"))
 
@@ -37,8 +37,8 @@ def _cell(dialect: Dialect, name: str) -> str:
     return dialect.struct(number=f"try_cast({column} AS DOUBLE)", text=text)
 
 
-def _from_text(dialect: Dialect, column: Column, spelling: dict[str, Any]) -> str:
-    branches = [(is_missing(dialect, "text_", spelling), "NULL")]
+def _from_text(dialect: Dialect, column: Column, file_options: dict[str, Any]) -> str:
+    branches = [(is_missing(dialect, "text_", file_options), "NULL")]
     for value in (False, True) if column.reads_truth_words else ():
         branches.append(
             (dialect.among("lower(text_)", [word for word in TRUTH if TRUTH[word] == value]), number(value))

@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from lr_spark.core.block import Block, Part
+from lr_spark.core.block import Block, ColumnGroup
 from lr_spark.core.matrix import Array, Dense, Sparse
 from lr_spark.errors import InputError
-from lr_spark.features.chunks import Chunk
 from lr_spark.features.columns import Column, Kind
 from lr_spark.features.fingerprints import Lookup, fingerprints
 from lr_spark.features.labels import Classes, with_counts
 from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL, aliases_of, keys_of
 from lr_spark.features.names import listed, shortened
+from lr_spark.features.raw_blocks import RawBlock
 
 MAX_VARIANTS = 20_000  # of one column; they lie in the model's footer
 
@@ -151,53 +151,56 @@ class Encoding:
         return np.where(levels.is_null().to_numpy(zero_copy_only=False), column.missing_place, found)
 
     def for_tasks(self) -> "Encoding":
-        """A copy that binds chunks alike, without the text of the levels, which may take a hundred megabytes."""
+        """A copy that binds raw blocks alike, without the text of the levels, which may take a hundred megabytes."""
         lookups = {column.name: self._lookup(column) for column in self.columns if column.kind.has_levels}
         columns = tuple(replace(column, levels=pa.nulls(len(column.levels)), variants=None) for column in self.columns)
         return replace(self, columns=columns, _lookups=lookups)
 
-    def bind(self, read: tuple[Column, ...], anchor: Array | None, chunk: Chunk) -> Block:
-        """The block of a chunk whose columns were `read`. It holds each feature less its anchor."""
-        parts = [
-            *self._scalar_parts([self.by_name[column.name] for column in read if column.kind.is_scalar], chunk),
-            *self._level_parts([column for column in read if column.kind.has_levels], chunk),
-            *self._vector_parts([self.by_name[column.name] for column in read if column.kind.is_vector], chunk),
+    def bind(self, read: tuple[Column, ...], anchor: Array | None, raw: RawBlock) -> Block:
+        """The block of a raw block whose columns were `read`. It holds each feature less its anchor."""
+        groups = [
+            *self._scalar_groups([self.by_name[column.name] for column in read if column.kind.is_scalar], raw),
+            *self._level_groups([column for column in read if column.kind.has_levels], raw),
+            *self._vector_groups([self.by_name[column.name] for column in read if column.kind.is_vector], raw),
         ]
         if anchor is not None:
-            parts = [p if p.shift is None else Part(p.matrix, p.features, p.shift - anchor[p.features]) for p in parts]
-        parts = [part for part in parts if part.matrix.entries]
-        return Block(chunk.rows, tuple(parts), self._labels(chunk), chunk.weights, chunk.offsets, chunk.folds)
+            groups = [
+                p if p.shift is None else ColumnGroup(p.matrix, p.features, p.shift - anchor[p.features])
+                for p in groups
+            ]
+        groups = [group for group in groups if group.matrix.entries]
+        return Block(raw.rows, tuple(groups), self._labels(raw), raw.weights, raw.offsets, raw.folds)
 
-    def _scalar_parts(self, columns: list[EncodedColumn], chunk: Chunk) -> list[Part]:
+    def _scalar_groups(self, columns: list[EncodedColumn], raw: RawBlock) -> list[ColumnGroup]:
         features = np.array([self.starts[column.name] for column in columns], np.intp)
-        if not chunk.gaps:
-            return [Part(chunk.scalars, features, chunk.shift)]
-        values, shift = chunk.scalars.values.copy(), chunk.shift.copy()
-        for index, rows in chunk.gaps.items():
-            if len(rows) == chunk.rows:
+        if not raw.gaps:
+            return [ColumnGroup(raw.scalars, features, raw.shift)]
+        values, shift = raw.scalars.values.copy(), raw.shift.copy()
+        for index, rows in raw.gaps.items():
+            if len(rows) == raw.rows:
                 shift[index] = columns[index].mean
             values[index, rows] = columns[index].mean - shift[index]
-        parts = [Part(Dense(values), features, shift)]
-        if flagged := {index: rows for index, rows in chunk.gaps.items() if columns[index].has_missing}:
+        groups = [ColumnGroup(Dense(values), features, shift)]
+        if flagged := {index: rows for index, rows in raw.gaps.items() if columns[index].has_missing}:
             rows, edges = np.concatenate(list(flagged.values())), np.cumsum([0, *map(len, flagged.values())])
-            flags = sparse.csc_array((np.ones(len(rows)), rows, edges), (chunk.rows, len(flagged))).tocsr()
+            flags = sparse.csc_array((np.ones(len(rows)), rows, edges), (raw.rows, len(flagged))).tocsr()
             matrix = Sparse(flags.indptr.astype(np.int32), flags.indices.astype(np.int32), None, len(flagged))
-            parts.append(Part(matrix, features[list(flagged)] + 1))
-        return parts
+            groups.append(ColumnGroup(matrix, features[list(flagged)] + 1))
+        return groups
 
-    def _level_parts(self, columns: list[Column], chunk: Chunk) -> list[Part]:
+    def _level_groups(self, columns: list[Column], raw: RawBlock) -> list[ColumnGroup]:
         features = []
-        for column, levels in zip(columns, chunk.levels, strict=True):
+        for column, levels in zip(columns, raw.levels, strict=True):
             if column.name in self.by_name:
                 places = self.places_of(self.by_name[column.name], levels)
                 features.append(np.where(places < 0, -1, places + self.starts[column.name]))
             else:
                 features.append(np.full(len(levels), -1))
-        return [_known(Part(chunk.codes, np.concatenate(features)))] if chunk.codes.entries else []
+        return [_known(ColumnGroup(raw.codes, np.concatenate(features)))] if raw.codes.entries else []
 
-    def _vector_parts(self, columns: list[EncodedColumn], chunk: Chunk) -> list[Part]:
-        parts = []
-        for column, vectors in zip(columns, chunk.vectors, strict=True):
+    def _vector_groups(self, columns: list[EncodedColumn], raw: RawBlock) -> list[ColumnGroup]:
+        groups = []
+        for column, vectors in zip(columns, raw.vectors, strict=True):
             if vectors.size != column.size and column.kind is not Kind.LIBSVM:
                 raise InputError(
                     f"Column {column.name!r} has vectors of size {vectors.size}, but the model was trained on size "
@@ -205,16 +208,16 @@ class Encoding:
                 )
             places = column.entry_places(vectors.indices)
             features = np.where(places < 0, -1, places + self.starts[column.name])
-            parts.append(_known(Part(vectors.matrix, features.astype(np.intp), vectors.shift)))
-        return parts
+            groups.append(_known(ColumnGroup(vectors.matrix, features.astype(np.intp), vectors.shift)))
+        return groups
 
-    def _labels(self, chunk: Chunk) -> Array | None:
-        if chunk.label_codes is None:
+    def _labels(self, raw: RawBlock) -> Array | None:
+        if raw.label_codes is None:
             return None
-        indices = [None if value is None else self.classes.index(value) for value in chunk.label_values]
-        labels = np.array([-1 if index is None else index for index in indices], np.int16)[chunk.label_codes]
+        indices = [None if value is None else self.classes.index(value) for value in raw.label_values]
+        labels = np.array([-1 if index is None else index for index in indices], np.int16)[raw.label_codes]
         if labels.min() < 0:
-            unknown = Counter(str(chunk.label_values[code]) for code in chunk.label_codes[labels < 0])
+            unknown = Counter(str(raw.label_values[code]) for code in raw.label_codes[labels < 0])
             raise InputError(
                 f"The label has values that the model does not know: {with_counts(unknown)}. "
                 f"Its classes are {listed(self.classes.names, 20)}; spell the labels as in training."
@@ -222,14 +225,14 @@ class Encoding:
         return labels
 
 
-def _known(part: Part) -> Part:
+def _known(group: ColumnGroup) -> ColumnGroup:
     """Without the columns that are no feature: they contribute 0."""
-    known = np.flatnonzero(part.features >= 0)
-    if len(known) == len(part.features):
-        return part
-    if isinstance(part.matrix, Dense):
-        matrix: Dense | Sparse = Dense(part.matrix.values[known])
+    known = np.flatnonzero(group.features >= 0)
+    if len(known) == len(group.features):
+        return group
+    if isinstance(group.matrix, Dense):
+        matrix: Dense | Sparse = Dense(group.matrix.values[known])
     else:
-        kept = part.matrix.csr()[:, known]
-        matrix = Sparse(kept.indptr, kept.indices, None if part.matrix.values is None else kept.data, len(known))
-    return Part(matrix, part.features[known], None if part.shift is None else part.shift[known])
+        kept = group.matrix.csr()[:, known]
+        matrix = Sparse(kept.indptr, kept.indices, None if group.matrix.values is None else kept.data, len(known))
+    return ColumnGroup(matrix, group.features[known], None if group.shift is None else group.shift[known])

@@ -13,11 +13,11 @@ from lr_spark.features.cells import (
     read_alike,
     unclear_dates_fault,
 )
-from lr_spark.features.chunks import Chunker
 from lr_spark.features.columns import Column, Kind, Notation, is_number, is_text, kind_of_type
 from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.parsing import named_formats
 from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.selection import Selection
 from lr_spark.features.shapes import THREE_AFTER, Census, Mark, Shape
@@ -67,10 +67,10 @@ class Kinds:
             return bool(named_formats(name, self.cell_options)) or (is_key_name(name) and not self.literal)
         return is_text(data_type) and not getattr(data_type, "ordered", False)
 
-    def first_guess(self) -> Chunker:
+    def first_guess(self) -> BatchParser:
         selection, options, head = self.selection, self.selection.options, self.selection.outline.head
         label = selection.roles["label"]
-        chunker = Chunker(
+        parser = BatchParser(
             tuple(Column(name, self._typed_kind(name)) for name in selection.features),
             self.cell_options,
             options.case_sensitive,
@@ -92,13 +92,13 @@ class Kinds:
         for name in censuses:
             if head is not None and is_text(selection.type_of(name)):
                 censuses[name] = census_of(name, head.column(name), self.cell_options)
-        return self._judged(chunker, censuses)
+        return self._judged(parser, censuses)
 
-    def corrected(self, guess: Chunker, profile: Profile) -> tuple[Chunker, bool]:
+    def corrected(self, guess: BatchParser, profile: Profile) -> tuple[BatchParser, bool]:
         """How all the data says that it should be read, and whether the guess read it so. Raises for faulty cells."""
         censuses = {name: profile.survey(name).census for name in [*self.open, *self.text_roles]}
-        chunker = self._judged(guess, censuses)
-        before, after = ([*each.columns, *each.role_columns] for each in (guess, chunker))
+        parser = self._judged(guess, censuses)
+        before, after = ([*each.columns, *each.role_columns] for each in (guess, parser))
         faults, misread = list(self.selection.faults), set()
         for guessed, column in zip(before, after, strict=True):
             if (census := censuses.get(column.name)) is None:
@@ -108,9 +108,9 @@ class Kinds:
             if column.kind.is_scalar:
                 faults.append(unclear_dates_fault(column, census, self.cell_options) or fault_of(column, census) or "")
         refuse([*faults, *(fault for name, fault in profile.faults.items() if name not in misread)])
-        return chunker, not misread
+        return parser, not misread
 
-    def ids(self, chunker: Chunker, profile: Profile) -> list[str]:
+    def ids(self, parser: BatchParser, profile: Profile) -> list[str]:
         """The categories in which nearly every value is distinct."""
 
         def is_id(column: Column) -> bool:
@@ -118,18 +118,18 @@ class Kinds:
             levels = survey.distinct.count
             return levels >= ID_SHARE * survey.cells and levels > (1 if is_key else MOST_LEVELS_NEVER_AN_ID)
 
-        return [c.name for c in chunker.columns if c.kind.has_levels and c.name in chunker.possible_ids and is_id(c)]
+        return [c.name for c in parser.columns if c.kind.has_levels and c.name in parser.possible_ids and is_id(c)]
 
     def _typed_kind(self, name: str) -> Kind:
         kind = self.selection.forced.get(name) or kind_of_type(self.selection.type_of(name))
         assert kind is not None
         return Kind.LIBSVM if kind is Kind.VECTOR and self.selection.outline.cells == "libsvm" else kind
 
-    def _judged(self, chunker: Chunker, censuses: dict[str, Census]) -> Chunker:
+    def _judged(self, parser: BatchParser, censuses: dict[str, Census]) -> BatchParser:
         mark = common_mark(census for name, census in censuses.items() if is_text(self.selection.type_of(name)))
-        columns = [self._column(c.name, censuses[c.name], mark) if c.name in self.open else c for c in chunker.columns]
+        columns = [self._column(c.name, censuses[c.name], mark) if c.name in self.open else c for c in parser.columns]
         cell_options = replace(self.cell_options, decimal=self.cell_options.decimal or mark)
-        return replace(chunker, columns=tuple(columns), cell_options=cell_options)
+        return replace(parser, columns=tuple(columns), cell_options=cell_options)
 
     def _column(self, name: str, census: Census, table_mark: Mark | None) -> Column:
         column = column_of(name, census, self.cell_options, table_mark)

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
-from lr_spark.features.chunks import Chunker
 from lr_spark.features.columns import MAX_COEFFICIENTS, Column, Kind
 from lr_spark.features.dates import DateStyle, first_year_around
 from lr_spark.features.encoding import MAX_VARIANTS, EncodedColumn, Encoding
@@ -16,6 +15,7 @@ from lr_spark.features.faults import refuse
 from lr_spark.features.kinds import is_key_name
 from lr_spark.features.labels import decide_classes, with_counts
 from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.selection import Selection
 from lr_spark.features.shapes import Shape
 from lr_spark.features.vectors import too_wide
@@ -30,7 +30,7 @@ class Plan:
 
 
 def make_plan(
-    selection: Selection, chunker: Chunker, profile: Profile, ids: list[str], entries: dict[str, Array]
+    selection: Selection, parser: BatchParser, profile: Profile, ids: list[str], entries: dict[str, Array]
 ) -> Plan:
     """`entries` has, for each vector column that is mostly unused, the indices that occur."""
     options = selection.options
@@ -38,9 +38,9 @@ def make_plan(
     assert profile.means is not None
     label = selection.roles["label"]
     classes = decide_classes(profile.labels, selection.type_of(label), replace(options, label=label))
-    scalars = dict(zip((c.name for c in chunker.columns if c.kind.is_scalar), profile.means.mean.tolist(), strict=True))
+    scalars = dict(zip((c.name for c in parser.columns if c.kind.is_scalar), profile.means.mean.tolist(), strict=True))
     columns, notes = [], dict(selection.left_out)
-    for column in chunker.columns:
+    for column in parser.columns:
         name = column.name
         if name in ids:
             keeps = "--categorical or --numeric" if column.notation.codes else "--categorical"

@@ -9,8 +9,8 @@ from typing import Any, Literal, Protocol
 import pyarrow as pa
 
 from lr_spark.core.shards import M, Shards
-from lr_spark.features.chunks import Chunk, Chunker
 from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser, RawBlock
 
 Batches = Iterator[pa.RecordBatch]
 Reader = Callable[[Any], Batches]  # from a task's share of the input to its rows
@@ -35,8 +35,8 @@ class Placement(Protocol):
     def run(self, read: Callable[[Any], Iterator[Any]], task: Callable[[int, Iterator[Any]], M]) -> M:
         """Call `task` with each share's number and what `read` makes of it, and merge the results in order."""
 
-    def stage(self, read: Reader, chunker: Chunker) -> tuple[Shards, Profile]:
-        """Keep each share's chunks where its task ran."""
+    def stage(self, read: Reader, parser: BatchParser) -> tuple[Shards, Profile]:
+        """Keep each share's raw blocks where its task ran."""
 
     def close(self) -> None: ...
 
@@ -59,18 +59,18 @@ class Source(ABC):
         placement, read = self.placed(columns)
         return placement.run(read, partial(_without_number, function))
 
-    def stage(self, chunker: Chunker) -> tuple[Shards, Profile]:
-        """Read once and keep the chunks, in place of any kept before."""
-        placement, read = self.placed(chunker.names)
-        return placement.stage(read, chunker)
+    def stage(self, parser: BatchParser) -> tuple[Shards, Profile]:
+        """Read once and keep the raw blocks, in place of any kept before."""
+        placement, read = self.placed(parser.names)
+        return placement.stage(read, parser)
 
 
 def _without_number(function: Callable[[Batches], M], number: int, batches: Batches) -> M:
     return function(batches)
 
 
-def read_chunks(chunker: Chunker, batches: Batches, profile: Profile) -> Iterator[Chunk]:
-    return (chunk for batch in batches if (chunk := chunker.read(batch, profile)))
+def read_raw_blocks(parser: BatchParser, batches: Batches, profile: Profile) -> Iterator[RawBlock]:
+    return (raw for batch in batches if (raw := parser.read(batch, profile)))
 
 
 def regrouped(batches: Iterable[pa.RecordBatch]) -> Batches:

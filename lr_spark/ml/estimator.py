@@ -17,7 +17,7 @@ from lr_spark.ml.model import ConvergenceWarning, LogisticRegressionModel
 from lr_spark.ml.params import BOUNDS, EXTRAS, LogisticParams
 from lr_spark.options import FitOptions, require
 from lr_spark.training.fit import fit
-from lr_spark.training.prepare import Prepared, prepare
+from lr_spark.training.prepare import Dataset, prepare
 from lr_spark.training.problem import Overrides, Problem
 from lr_spark.workflow.tables import with_source
 
@@ -84,7 +84,7 @@ class LogisticRegression(Estimator, LogisticParams):
                 target[:] = given.toArray()
         return bound
 
-    def _fit_prepared(self, dataset: DataFrame, data: Prepared) -> LogisticRegressionModel:
+    def _fit_prepared(self, dataset: DataFrame, data: Dataset) -> LogisticRegressionModel:
         encoding = data.plan.encoding
         require(all(map(str.isdecimal, encoding.classes.names)), "Labels must be whole numbers from 0.")
         labels = np.array(encoding.classes.names, int)

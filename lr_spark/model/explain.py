@@ -42,14 +42,14 @@ class Explainer:
 
     def _contributions(self, block: Block, classes: Array) -> sparse.csr_array:
         total = sparse.csr_array((block.rows, len(self.term)))
-        for part in block.parts:
-            if isinstance(part.matrix, Dense):
-                width, values = part.matrix.width, part.matrix.values.T.ravel()
+        for group in block.groups:
+            if isinstance(group.matrix, Dense):
+                width, values = group.matrix.width, group.matrix.values.T.ravel()
                 indptr, local = np.arange(block.rows + 1) * width, np.tile(np.arange(width), block.rows)
             else:
-                indptr, local, values = part.matrix.indptr.copy(), part.matrix.indices, part.matrix.csr().data
-            values = values + ((0 if part.shift is None else part.shift) - self.mean[part.features])[local]
-            features = part.features[local]
+                indptr, local, values = group.matrix.indptr.copy(), group.matrix.indices, group.matrix.csr().data
+            values = values + ((0 if group.shift is None else group.shift) - self.mean[group.features])[local]
+            features = group.features[local]
             values *= self.model.coefficients[np.repeat(classes, np.diff(indptr)), features]
             total = total + sparse.csr_array((values, self.term[features], indptr), total.shape)
         return total

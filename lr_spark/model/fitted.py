@@ -20,7 +20,7 @@ class FittedModel:
     one_vs_rest: bool
     threshold: float
     roles: dict[str, str]  # the label, weight and offset columns
-    spelling: dict[str, Any]  # the options that say how the training file was written
+    file_options: dict[str, Any]  # the options that say how the training file was written
     summary: dict[str, Any]
     statistics: dict[str, Array] = field(default_factory=dict)  # shaped like the coefficients; NaN where there is none
 

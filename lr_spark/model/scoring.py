@@ -12,11 +12,11 @@ from scipy import special
 from lr_spark.core.block import Block
 from lr_spark.errors import InputError
 from lr_spark.features.cells import census_of, common_mark, for_new_data
-from lr_spark.features.chunks import Chunk, Chunker
 from lr_spark.features.columns import Column, Kind, is_text
 from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.names import Names, folded
 from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser, RawBlock
 from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.shapes import Census, Mark
 from lr_spark.features.source import Batches, Outline
@@ -69,7 +69,7 @@ class Scorer:
     """A model bound to one input's columns."""
 
     model: FittedModel
-    chunker: Chunker  # under the input's names
+    parser: BatchParser  # under the input's names
 
     @staticmethod
     def bind(model: FittedModel, outline: Outline, given: CellOptions) -> "Scorer":
@@ -82,12 +82,12 @@ class Scorer:
                 strict=True,
             )
         )
-        null_values = (*given.null_value, *model.spelling.get("null_value", ()))
+        null_values = (*given.null_value, *model.file_options.get("null_value", ()))
         options = CellOptions(decimal=given.decimal, null_value=null_values, date_format=given.date_format)
         trained = [Column(own[column.name], column.kind, notation=column.notation) for column in encoding.columns]
         columns, mark = _as_written(trained, outline, options)
         options = CellOptions(
-            decimal=given.decimal or mark or model.spelling.get("decimal"),
+            decimal=given.decimal or mark or model.file_options.get("decimal"),
             null_value=null_values,
             date_format=tuple(f"{c.name}={c.notation.style.format}" for c in columns if c.notation.style.format),
         )
@@ -99,7 +99,7 @@ class Scorer:
             )
             encoding = replace(encoding, columns=open_ended)
         model = replace(model, encoding=encoding, statistics={})
-        return Scorer(model, Chunker(columns, options, encoding.case_sensitive, encoding.hash_bits, offset=offset))
+        return Scorer(model, BatchParser(columns, options, encoding.case_sensitive, encoding.hash_bits, offset=offset))
 
     def with_labels(
         self, outline: Outline, label: str | None, weight: str | None, split: RowSplit | None = None
@@ -110,33 +110,33 @@ class Scorer:
             weight = names.require(weight, "Correct --weight.")
         elif "weight" in roles:
             weight = names.find(roles["weight"])
-        return replace(self, chunker=replace(self.chunker, label=label, weight=weight, split=split))
+        return replace(self, parser=replace(self.parser, label=label, weight=weight, split=split))
 
     def blocks(self, batches: Batches, counts: Counts) -> Iterator[Block]:
         for batch in batches:
             profile = Profile()
-            chunk = self.chunker.read(batch, profile)
+            raw = self.parser.read(batch, profile)
             counts.update({("rows", reason): rows for reason, rows in profile.counts.items()})
             self._check(profile)
-            if chunk is not None:
-                yield self._block(chunk, profile, counts)
+            if raw is not None:
+                yield self._block(raw, profile, counts)
 
     def _check(self, profile: Profile) -> None:
-        columns = [c for c in (*self.chunker.columns, *self.chunker.role_columns) if c.name in profile.surveys]
+        columns = [c for c in (*self.parser.columns, *self.parser.role_columns) if c.name in profile.surveys]
         refuse([*profile.faults.values(), *(fault_of(c, profile.surveys[c.name].census) for c in columns)])
 
-    def _block(self, chunk: Chunk, profile: Profile, counts: Counts) -> Block:
+    def _block(self, raw: RawBlock, profile: Profile, counts: Counts) -> Block:
         encoding = self.model.encoding
-        block = encoding.bind(encoding.columns, None, chunk)
+        block = encoding.bind(encoding.columns, None, raw)
         counts.update({("missing", name): cells for name, cells in profile.missing.items()})
-        if chunk.codes.entries and not any(part.matrix is chunk.codes for part in block.parts):
-            self._count_unseen(chunk, counts)
+        if raw.codes.entries and not any(group.matrix is raw.codes for group in block.groups):
+            self._count_unseen(raw, counts)
         return block
 
-    def _count_unseen(self, chunk: Chunk, counts: Counts) -> None:
-        encoding, rows = self.model.encoding, np.bincount(chunk.codes.indices, minlength=chunk.codes.width)
-        pairs = [pair for pair in zip(self.chunker.columns, encoding.columns, strict=True) if pair[0].kind.has_levels]
-        for (read, column), levels in zip(pairs, chunk.levels, strict=True):
+    def _count_unseen(self, raw: RawBlock, counts: Counts) -> None:
+        encoding, rows = self.model.encoding, np.bincount(raw.codes.indices, minlength=raw.codes.width)
+        pairs = [pair for pair in zip(self.parser.columns, encoding.columns, strict=True) if pair[0].kind.has_levels]
+        for (read, column), levels in zip(pairs, raw.levels, strict=True):
             unseen = (encoding.places_of(column, levels) < 0) & levels.is_valid().to_numpy(zero_copy_only=False)
             counts["unseen", read.name] += int(rows[: len(levels)][unseen].sum())
             rows = rows[len(levels) :]
@@ -171,7 +171,7 @@ class Predictor:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.kept, *self.scorer.chunker.names]))
+        return list(dict.fromkeys([*self.kept, *self.scorer.parser.names]))
 
     @property
     def added(self) -> pa.Schema:

@@ -32,7 +32,7 @@ def dumps(model: FittedModel) -> bytes:
         "one_vs_rest": model.one_vs_rest,
         "threshold": model.threshold,
         "roles": model.roles,
-        "spelling": model.spelling,
+        "spelling": model.file_options,
         "summary": model.summary,
     }
     return parquet_bytes(model.table(), footer)
@@ -66,7 +66,8 @@ def loads(data: bytes, where: str) -> FittedModel:
     return FittedModel(
         Encoding(tuple(columns), classes, footer["case_sensitive"], footer["hash_bits"]),
         matrix("coefficient", 0.0),
-        **{key: footer[key] for key in ("one_vs_rest", "threshold", "roles", "spelling", "summary")},
+        **{key: footer[key] for key in ("one_vs_rest", "threshold", "roles", "summary")},
+        file_options=footer["spelling"],
         statistics={name: matrix(name, np.nan) for name in table.column_names[5:]},
     )
 
@@ -76,13 +77,13 @@ def _stored_notation(notation: Notation) -> dict[str, Any]:
     return {key: value for key, value in vars(notation).items() if value != getattr(Notation(), key)}
 
 
-def _notation(stored: dict[str, Any], spelling: dict[str, Any]) -> Notation:
+def _notation(stored: dict[str, Any], file_options: dict[str, Any]) -> Notation:
     if "notation" in stored:
         return Notation(**stored["notation"] | {"style": DateStyle(*stored["notation"].get("style", ()))})
     # The first release had one decimal mark and one date format for the whole table.
     if stored["kind"] != Kind.DATE:
-        return Notation(spelling.get("decimal"))
-    if date_format := spelling.get("date_format"):
+        return Notation(file_options.get("decimal"))
+    if date_format := file_options.get("date_format"):
         return Notation(style=DateStyle(date_format))
     return Notation(first_year=first_year_around(stored["mean"]))
 

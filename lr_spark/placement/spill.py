@@ -1,4 +1,4 @@
-"""Chunks and blocks as files on a scratch disk, read back by memory mapping. Never part of a model."""
+"""Raw blocks and blocks as files on a scratch disk, read back by memory mapping. Never part of a model."""
 
 import io
 import mmap
@@ -29,7 +29,7 @@ class _Pickler(pickle.Pickler):
 
 
 def _shared(original: Any) -> Sequence[Any]:
-    """A block keeps the matrices of the chunk that it was made from, so they are stored once."""
+    """A block keeps the matrices of the raw block that it was made from, so they are stored once."""
     return getattr(original, "matrices", ())
 
 

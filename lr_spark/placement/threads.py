@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from lr_spark.core.shards import M, MemoryShards, Shards, merge_all
 from lr_spark.errors import DISK_FULL, LrSparkError
-from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
-from lr_spark.features.source import Batches, read_chunks
+from lr_spark.features.raw_blocks import BatchParser
+from lr_spark.features.source import Batches, read_raw_blocks
 from lr_spark.placement import spill
 from lr_spark.storage.scratch import scratch_roots
 
@@ -33,12 +33,12 @@ class Threads:
     def run(self, read: Callable[[Any], Iterator[T]], task: Callable[[int, Iterator[T]], M]) -> M:
         return merge_all(self._each(lambda number, share: task(number, self._until_closed(read(share)))))
 
-    def stage(self, read: Callable[[Any], Batches], chunker: Chunker) -> tuple[Shards, Profile]:
+    def stage(self, read: Callable[[Any], Batches], parser: BatchParser) -> tuple[Shards, Profile]:
         profiles = [Profile() for _ in self.shares]
 
         def staged(number: int, share: Any) -> list[Any]:
-            chunks = read_chunks(chunker, self._until_closed(read(share)), profiles[number])
-            return _on_disk(chunks) if self.on_disk else list(chunks)
+            raw_blocks = read_raw_blocks(parser, self._until_closed(read(share)), profiles[number])
+            return _on_disk(raw_blocks) if self.on_disk else list(raw_blocks)
 
         shards = (_DiskShards if self.on_disk else MemoryShards)(list(self._each(staged)), self._pool)
         return shards, merge_all(profiles)

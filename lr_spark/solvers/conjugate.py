@@ -44,19 +44,19 @@ class NewtonModel:
         """One step. It takes no pass, and its `last_gain` is 0, if no direction leads down."""
         penalty = self.objective.penalty
         proposal = propose(self.u, self.gradient, Bfgs(preconditioner, self.secants), penalty, rounds)
-        step = proposal.target - self.u
+        step = proposal.proposed - self.u
         if not proposal.slope < 0 and self.secants:
             return (yield from replace(self, secants=()).improved(preconditioner, rounds))
         if not proposal.slope < 0:
             return replace(self, last_gain=0.0)
         # Between exactly collinear columns the curvature is rounding, which must not earn an endless step.
-        least = DAMPING * self.point.loss / self.objective.space.classes / 10
+        least = DAMPING * self.point.loss / self.objective.coordinates.classes / 10
         bent = (yield from self.objective.hessian_times(self.point.u, step)) + (penalty.l2 + least) * step
         curvature = max(float(step @ bent), least * float(step @ step), 1e-300)
         length = -proposal.slope / curvature
         if not penalty.smooth and length > 0.7:
-            length = self._length_beyond(proposal.target, bent, curvature)
-        u = proposal.target if length == 1 else penalty.clip(self.u + length * step)
+            length = self._length_beyond(proposal.proposed, bent, curvature)
+        u = proposal.proposed if length == 1 else penalty.clip(self.u + length * step)
         gain = -length * float(self.gradient @ step) - length**2 * curvature / 2 - penalty.l1_change(self.u, u)
         kept = int(np.clip(SECANT_ENTRIES // len(u), FEWEST_SECANTS, MOST_SECANTS))
         secants = (*self.secants, Secant(step, bent, curvature))[-kept:]
@@ -64,12 +64,12 @@ class NewtonModel:
             self.objective, self.point, u, self.gradient + length * bent, self.gain + gain, gain, secants
         )
 
-    def _length_beyond(self, target: Array, bent: Array, curvature: float) -> float:
+    def _length_beyond(self, proposed: Array, bent: Array, curvature: float) -> float:
         """A whole step lands on exact zeros. Go further only if none does, and no further than a kink or a bound."""
-        penalty, step = self.objective.penalty, target - self.u
-        floor, ceiling = penalty.walls(np.where(target != 0, np.sign(target), np.sign(self.u)))
+        penalty, step = self.objective.penalty, proposed - self.u
+        floor, ceiling = penalty.walls(np.where(proposed != 0, np.sign(proposed), np.sign(self.u)))
         moving = step != 0
         with np.errstate(over="ignore"):
-            room = ((np.where(step < 0, floor, ceiling) - target)[moving] / step[moving]).min()
-        slope = float((self.gradient + bent + penalty.l1 * np.sign(target)) @ step)
+            room = ((np.where(step < 0, floor, ceiling) - proposed)[moving] / step[moving]).min()
+        slope = float((self.gradient + bent + penalty.l1 * np.sign(proposed)) @ step)
         return 1 + max(0.0, min(float(room), -slope / curvature))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Passes, Point, Want
+from lr_spark.core.objective import Objective, Passes, Point, Request
 from lr_spark.core.penalty import Penalty
 from lr_spark.solvers import stopping
 from lr_spark.solvers.budget import is_narrow
@@ -25,9 +25,9 @@ class Examiner:
         gap = self.floor.gap(objective, point)
         gain = objective.penalty.proximal_gain(point.u, objective.gradient(point), self.diagonal)
         guess = stopping.relative(objective, point, gain)
-        narrow = is_narrow(objective.space)
+        narrow = is_narrow(objective.coordinates)
         if narrow and gap.size > tol >= guess * self.understatement:
-            exact = yield from objective.evaluate(point.u, Want(np.arange(len(point.u))))
+            exact = yield from objective.evaluate(point.u, Request(np.arange(len(point.u))))
             gap = stopping.newton_decrement(objective, exact)
             self.understatement = 1.5 * gap.size / max(guess, 1e-300)
         shown = min(gap.size, guess * self.understatement) if narrow else gap.size
@@ -51,7 +51,7 @@ def accelerated(objective: Objective, start: Array | Point, settings: Settings) 
         following = (1 + np.sqrt(1 + 4 * running**2)) / 2
         tested = stopping.escape_part(objective, u) if watch else None
         beyond = u + (running - 1) / following * (u - point.u)
-        reached, further = yield from objective.evaluate_together([u, beyond], Want(direction=tested))
+        reached, further = yield from objective.evaluate_together([u, beyond], Request(direction=tested))
         excess = reached.loss - ahead.loss - ahead.gradient @ step
         if abs(excess) < 100 * ROUNDING * ahead.loss:
             excess = (reached.gradient - ahead.gradient) @ step / 2  # gradients still have digits here
@@ -67,16 +67,18 @@ def accelerated(objective: Objective, start: Array | Point, settings: Settings) 
 
 def textbook(rate: float, objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
     """θ ← θ − rate·∇F in the data's own units."""
-    space, scaled, examiner = objective.space, objective.penalty, Examiner(objective, settings)
-    penalty = Penalty(scaled.l1 / space.unit, scaled.l2, scaled.lower * space.unit, scaled.upper * space.unit)
+    coordinates, scaled, examiner = objective.coordinates, objective.penalty, Examiner(objective, settings)
+    penalty = Penalty(
+        scaled.l1 / coordinates.unit, scaled.l2, scaled.lower * coordinates.unit, scaled.upper * coordinates.unit
+    )
     point = start if isinstance(start, Point) else (yield from objective.evaluate(start))
-    theta = space.flatten(space.to_model(point.u))
+    theta = coordinates.flatten(coordinates.to_model(point.u))
     iteration = 0
     while (gap := (yield from examiner.gap(point))).size > settings.tol:
         if iteration >= settings.max_iter:
             return Solution(point, Stop.MAX_ITER, gap, iteration)
-        theta = penalty.proximal_step(theta, space.model_gradient(objective.gradient(point)), 1 / rate)
-        reached = yield from objective.evaluate(space.from_model(space.expand(theta)))
+        theta = penalty.proximal_step(theta, coordinates.model_gradient(objective.gradient(point)), 1 / rate)
+        reached = yield from objective.evaluate(coordinates.from_model(coordinates.expand(theta)))
         if not objective.value(reached) < 1e100:
             return Solution(point, Stop.DIVERGED, gap, iteration)
         point, iteration = reached, iteration + 1

@@ -26,57 +26,57 @@ class Hessian(Protocol):
 
 
 @dataclass(frozen=True)
-class HeadAndDiagonal:
-    """Dense among the `head` coordinates and diagonal elsewhere. Vectors may be the rows of a matrix."""
+class CornerAndDiagonal:
+    """Dense among the `corner` coordinates and diagonal elsewhere. Vectors may be the rows of a matrix."""
 
-    head: Array
+    corner: Array
     dense: Corner
     diagonal: Array
 
     @staticmethod
-    def of(curvature: Curvature, l2: Array) -> "HeadAndDiagonal":
+    def of(curvature: Curvature, l2: Array) -> "CornerAndDiagonal":
         dense = curvature.dense.copy()
         own = dense.diagonal().clip(0)
         floor = TINY_CURVATURE
         if curvature.share < 1 and len(own):
             # A sample can miss a rare feature altogether. Coordinates are standardised, so its peers give a hint.
-            hint = np.median(own) / 5 if curvature.diagonal is None else curvature.diagonal[curvature.head]
+            hint = np.median(own) / 5 if curvature.diagonal is None else curvature.diagonal[curvature.corner]
             own = np.maximum(own, hint / 4)
-        np.fill_diagonal(dense, own + l2[curvature.head] + floor)
+        np.fill_diagonal(dense, own + l2[curvature.corner] + floor)
         # A rare feature's curvature comes from a few rows and swings from step to step; the mean steadies it.
         elsewhere = 0 if curvature.diagonal is None else (curvature.diagonal + curvature.diagonal.mean()) / 2
-        return HeadAndDiagonal(curvature.head, Corner.of(dense), elsewhere + l2 + floor)
+        return CornerAndDiagonal(curvature.corner, Corner.of(dense), elsewhere + l2 + floor)
 
     @staticmethod
-    def at_most(curvature: Curvature, l2: Array) -> "HeadAndDiagonal":
+    def at_most(curvature: Curvature, l2: Array) -> "CornerAndDiagonal":
         """No larger than the true Hessian, since the rows outside the sample only add curvature."""
-        return HeadAndDiagonal.of(Curvature(curvature.head, curvature.dense * curvature.share, None, 1.0), l2)
+        return CornerAndDiagonal.of(Curvature(curvature.corner, curvature.dense * curvature.share, None, 1.0), l2)
 
-    def damped(self) -> "HeadAndDiagonal":
+    def damped(self) -> "CornerAndDiagonal":
         return replace(self, dense=self.dense.damped())
 
     @property
     def has_full_rank(self) -> bool:
         """Whether it is all dense, and clearly not singular."""
-        return 0 < len(self.head) == len(self.diagonal) and self.dense.has_full_rank
+        return 0 < len(self.corner) == len(self.diagonal) and self.dense.has_full_rank
 
     def times(self, vector: Array) -> Array:
         product = vector * self.diagonal
-        product[..., self.head] = self.dense.times(vector[..., self.head])
+        product[..., self.corner] = self.dense.times(vector[..., self.corner])
         return product
 
     def solve(self, vector: Array) -> Array:
         solution = vector / self.diagonal
-        if len(self.head):
-            solution[..., self.head] = self.dense.solve(vector[..., self.head])
+        if len(self.corner):
+            solution[..., self.corner] = self.dense.solve(vector[..., self.corner])
         return solution
 
-    def within(self, chosen: Array) -> "HeadAndDiagonal":
+    def within(self, chosen: Array) -> "CornerAndDiagonal":
         if chosen.all():
             return self
-        kept = chosen[self.head]
-        head = np.searchsorted(np.flatnonzero(chosen), self.head[kept])
-        return HeadAndDiagonal(head, self.dense.within(kept), self.diagonal[chosen])
+        kept = chosen[self.corner]
+        corner = np.searchsorted(np.flatnonzero(chosen), self.corner[kept])
+        return CornerAndDiagonal(corner, self.dense.within(kept), self.diagonal[chosen])
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Curvature, Objective, Passes, Point, Want
+from lr_spark.core.objective import Curvature, Objective, Passes, Point, Request
 from lr_spark.solvers import stopping
 from lr_spark.solvers.budget import is_narrow, preconditioner, wide_hessian, with_curvature
-from lr_spark.solvers.hessians import Bfgs, HeadAndDiagonal, Scaled, Secant
+from lr_spark.solvers.hessians import Bfgs, CornerAndDiagonal, Scaled, Secant
 from lr_spark.solvers.line_search import ROUNDING, search
 from lr_spark.solvers.quadratic import Proposal, propose
 from lr_spark.solvers.solution import Gap, Settings, Solution, Stop
@@ -20,7 +20,7 @@ RENEW_AFTER_STEPS = 20
 class Memory:
     """What is known of the Hessian: a measurement, the objective when it was made, and the latest steps."""
 
-    base: HeadAndDiagonal
+    base: CornerAndDiagonal
     floor: stopping.Floor
     curvature: Curvature
     value: float
@@ -30,8 +30,8 @@ class Memory:
     @staticmethod
     def at(objective: Objective, point: Point, secants: tuple[Secant, ...] = ()) -> "Memory":
         assert point.curvature is not None
-        if is_narrow(objective.space):
-            base = HeadAndDiagonal.of(point.curvature, objective.penalty.l2)
+        if is_narrow(objective.coordinates):
+            base = CornerAndDiagonal.of(point.curvature, objective.penalty.l2)
         else:
             base = wide_hessian(objective, point.curvature)
         floor = stopping.Floor.below(objective, point.curvature.whole_diagonal)
@@ -50,19 +50,19 @@ class Memory:
         return Memory.at(objective, reached, secants)
 
     def propose(self, objective: Objective, point: Point) -> Proposal:
-        narrow = is_narrow(objective.space)
+        narrow = is_narrow(objective.coordinates)
         base = self.base if narrow or not self.secants else Scaled.matching(self.base, self.secants[-1])
         hessian = Bfgs(base, self.secants)
         proposal = propose(point.u, objective.gradient(point), hessian, objective.penalty, rounds=20 if narrow else 3)
         if narrow and objective.penalty.smooth:
             return proposal
-        return replace(proposal, target=objective.least_penalised(proposal.target))
+        return replace(proposal, proposed=objective.least_penalised(proposal.proposed))
 
 
 def lbfgs(objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
     point = yield from with_curvature(objective, start)
     memory, futile, iteration = Memory.at(objective, point), 0, 0
-    narrow, watch = is_narrow(objective.space), stopping.may_escape(objective)
+    narrow, watch = is_narrow(objective.coordinates), stopping.may_escape(objective)
     while True:
         value, proposal = objective.value(point), memory.propose(objective, point)
         expected = stopping.relative(objective, point, 10 * abs(proposal.gain))
@@ -76,11 +76,11 @@ def lbfgs(objective: Objective, start: Array | Point, settings: Settings) -> Pas
         stale = memory.has_fallen_to(value - proposal.gain) or memory.age >= RENEW_AFTER_STEPS
         # A decrement needs a fresh Hessian. Wait while the duality gap is about to do the job for nothing.
         certify = narrow and expected <= settings.tol * memory.curvature.share and gap.size > 300 * settings.tol
-        want = preconditioner(objective, point) if stale or certify else Want()
+        request = preconditioner(objective, point) if stale or certify else Request()
         if certify and point.curvature is not None:
-            want = Want(want.head)  # a sample was not enough
-        tested = stopping.escape_part(objective, proposal.target) if watch else None
-        reached = yield from search(objective, point, proposal, replace(want, direction=tested))
+            request = Request(request.corner)  # a sample was not enough
+        tested = stopping.escape_part(objective, proposal.proposed) if watch else None
+        reached = yield from search(objective, point, proposal, replace(request, direction=tested))
         if reached is None:
             if not memory.secants and point.curvature is not None:
                 return Solution(point, Stop.STALLED, gap, iteration)
@@ -100,6 +100,6 @@ def _gap(objective: Objective, point: Point, memory: Memory, expected: float, to
     gap = memory.floor.gap(objective, point)
     if gap.size > tol >= expected:
         return min(gap, stopping.newton_decrement(objective, point), key=lambda each: each.size)
-    if not is_narrow(objective.space) and expected > gap.size:
+    if not is_narrow(objective.coordinates) and expected > gap.size:
         return replace(gap, size=expected)  # the dense corner sees collinear columns that the diagonal cannot
     return gap

@@ -25,8 +25,8 @@ NEGLIGIBLE_CHANGE, NEGLIGIBLE_MARGIN = 1e-4, 1e-7
 
 def of_least_norm(objective: Objective, solution: Solution, tol: float) -> Passes[Solution]:
     """No pass if the optimum is known to be unique; two if the features' Gram matrix fits; else as many as CG needs."""
-    space, penalty, u = objective.space, objective.penalty, solution.point.u
-    loose = space.by_feature(penalty.absent & ~space.is_intercept).max(axis=0) > 0
+    coordinates, penalty, u = objective.coordinates, objective.penalty, solution.point.u
+    loose = coordinates.by_feature(penalty.absent & ~coordinates.is_intercept).max(axis=0) > 0
     if not loose.any() or solution.point.loss < WHOLLY_SEPARATED_BELOW:
         return solution
     # A feature that alone is unpenalised has none to be collinear with.
@@ -50,21 +50,21 @@ def of_least_norm(objective: Objective, solution: Solution, tol: float) -> Passe
 
 
 def _projections(objective: Objective, u: Array, loose: Array, converged: bool) -> Passes[list[Array]]:
-    """Points with the margins of u. `loose` marks the unpenalised features among `space.pooled`."""
-    space, pooled = objective.space, objective.space.pooled
-    head = np.flatnonzero(loose | pooled.is_intercept)
-    if not gram_fits(len(head)):
+    """Points with the margins of u. `loose` marks the unpenalised features among `coordinates.pooled`."""
+    coordinates, pooled = objective.coordinates, objective.coordinates.pooled
+    corner = np.flatnonzero(loose | pooled.is_intercept)
+    if not gram_fits(len(corner)):
         passes = MOST_PASSES if converged else MOST_PASSES_IF_UNCONVERGED
         return [(yield from _by_conjugate_gradients(objective, u, loose, passes))]
-    gram = (yield from objective.gram(head)).dense
+    gram = (yield from objective.gram(corner)).dense
     bounds = (objective.penalty.lower, objective.penalty.upper)
-    lower, upper = (space.by_feature(bound)[:, head] for bound in bounds)  # a fixed coefficient has 0 for both
-    free, counted, projections = space.free[:, pooled.feature], ~pooled.is_intercept[head], []
+    lower, upper = (coordinates.by_feature(bound)[:, corner] for bound in bounds)  # a fixed coefficient has 0 for both
+    free, counted, projections = coordinates.free[:, pooled.feature], ~pooled.is_intercept[corner], []
     for threshold in COLLINEAR_BELOW:
-        matrix, null = space.by_feature(u), _null_space(gram, threshold, counted)
+        matrix, null = coordinates.by_feature(u), _null_space(gram, threshold, counted)
         for row in np.flatnonzero(free.any(axis=1)):
-            matrix[row, head] = _shortest(matrix[row, head], null, counted, lower[row], upper[row])
-        projections.append(space.from_features(matrix))
+            matrix[row, corner] = _shortest(matrix[row, corner], null, counted, lower[row], upper[row])
+        projections.append(coordinates.from_features(matrix))
     return projections
 
 
@@ -88,17 +88,21 @@ def _shortest(u: Array, null: Array, counted: Array, lower: Array, upper: Array)
     normals, shortfalls = np.concatenate([null, -null]), np.concatenate([lower - slack - best, best - upper - slack])
     if (shortfalls > 0).any():
         system = np.column_stack([normals, shortfalls])[np.isfinite(shortfalls)].T
-        target = np.append(np.zeros(null.shape[1]), 1)
-        residual = system @ optimize.nnls(system, target, maxiter=30 * system.shape[1])[0] - target
+        proposed = np.append(np.zeros(null.shape[1]), 1)
+        residual = system @ optimize.nnls(system, proposed, maxiter=30 * system.shape[1])[0] - proposed
         best = best - null @ residual[:-1] / residual[-1]
     return np.clip(best, lower, upper)
 
 
 def _by_conjugate_gradients(objective: Objective, u: Array, loose: Array, passes: int) -> Passes[Array]:
     """Solve G·w = G·u from w = 0, which never leaves the range of G. A bounded coefficient stays where it is."""
-    space, penalty = objective.space, objective.penalty
-    moving = np.isin(space.feature, space.pooled.feature[loose]) & np.isinf(penalty.lower) & np.isinf(penalty.upper)
-    log_odds = np.where(space.is_indicator, space.unit, 1)
+    coordinates, penalty = objective.coordinates, objective.penalty
+    moving = (
+        np.isin(coordinates.feature, coordinates.pooled.feature[loose])
+        & np.isinf(penalty.lower)
+        & np.isinf(penalty.upper)
+    )
+    log_odds = np.where(coordinates.is_indicator, coordinates.unit, 1)
     excess = u * moving  # u − w
     residual = (yield from objective.gram_times(excess)) * moving
     direction, square = residual, residual @ residual
@@ -116,11 +120,11 @@ def _by_conjugate_gradients(objective: Objective, u: Array, loose: Array, passes
 
 def _with_classes_centred(objective: Objective, u: Array, loose: Array) -> Array:
     """Without a reference class, softmax's coefficients of an unpenalised feature can all move by the same amount."""
-    space, penalty = objective.space, objective.penalty
-    free = space.free[:, space.pooled.feature]
-    if space.classes == 1 or not (loose & free.all(axis=0)).any():
+    coordinates, penalty = objective.coordinates, objective.penalty
+    free = coordinates.free[:, coordinates.pooled.feature]
+    if coordinates.classes == 1 or not (loose & free.all(axis=0)).any():
         return u
-    matrix = space.by_feature(u)
-    most, least = ((matrix - space.by_feature(bound)) for bound in (penalty.lower, penalty.upper))
+    matrix = coordinates.by_feature(u)
+    most, least = ((matrix - coordinates.by_feature(bound)) for bound in (penalty.lower, penalty.upper))
     shift = np.clip(matrix.mean(axis=0), least.max(axis=0), most.min(axis=0)) * loose
-    return penalty.clip(space.from_features(matrix - shift))
+    return penalty.clip(coordinates.from_features(matrix - shift))

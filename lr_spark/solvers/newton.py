@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Passes, Point, Want
+from lr_spark.core.objective import Objective, Passes, Point, Request
 from lr_spark.solvers import stopping
 from lr_spark.solvers.budget import is_narrow, preconditioner, wide_hessian, with_curvature
 from lr_spark.solvers.conjugate import NewtonModel
-from lr_spark.solvers.hessians import HeadAndDiagonal
+from lr_spark.solvers.hessians import CornerAndDiagonal
 from lr_spark.solvers.line_search import ROUNDING, search
 from lr_spark.solvers.quadratic import Proposal, propose
 from lr_spark.solvers.solution import Settings, Solution, Stop
@@ -18,8 +18,8 @@ MOST_PASSES_A_STEP = 50
 
 
 def newton(objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
-    narrow, watch = is_narrow(objective.space), stopping.may_escape(objective)
-    want = preconditioner(objective, None)
+    narrow, watch = is_narrow(objective.coordinates), stopping.may_escape(objective)
+    request = preconditioner(objective, None)
     point = yield from with_curvature(objective, start)
     last_gain, futile, iteration = np.inf, 0, 0
     while True:
@@ -36,18 +36,18 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
         if iteration >= settings.max_iter or futile > 5:
             return Solution(point, Stop.STALLED if futile > 5 else Stop.MAX_ITER, gap, iteration)
         if narrow:
-            hessian = HeadAndDiagonal.of(point.curvature, objective.penalty.l2)
+            hessian = CornerAndDiagonal.of(point.curvature, objective.penalty.l2)
             proposal = propose(point.u, objective.gradient(point), hessian, objective.penalty)
             if not objective.penalty.smooth:
-                proposal = replace(proposal, target=objective.least_penalised(proposal.target))
+                proposal = replace(proposal, proposed=objective.least_penalised(proposal.proposed))
             slow = last_gain / 5 < proposal.gain and last_gain < 1e-3 * value
             if slow or proposal.gain < settings.tol * value * point.curvature.share / 10:
-                want = Want(want.head)  # the sample is too poor to give fast steps or to prove convergence
+                request = Request(request.corner)  # the sample is too poor to give fast steps or to prove convergence
         else:
             proposal = yield from _truncated_step(objective, point, wide_hessian(objective, point.curvature))
-            want = preconditioner(objective, point)
-        tested = stopping.escape_part(objective, proposal.target - point.u if narrow else proposal.target)
-        reached = yield from search(objective, point, proposal, replace(want, direction=tested if watch else None))
+            request = preconditioner(objective, point)
+        tested = stopping.escape_part(objective, proposal.proposed - point.u if narrow else proposal.proposed)
+        reached = yield from search(objective, point, proposal, replace(request, direction=tested if watch else None))
         if reached is None:
             return Solution(point, Stop.CONVERGED if gap.size <= settings.tol else Stop.STALLED, gap, iteration)
         iteration += 1
@@ -57,7 +57,7 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
         point, last_gain = reached, proposal.gain
 
 
-def _truncated_step(objective: Objective, point: Point, hessian: HeadAndDiagonal) -> Passes[Proposal]:
+def _truncated_step(objective: Objective, point: Point, hessian: CornerAndDiagonal) -> Passes[Proposal]:
     model = NewtonModel.at(objective, point)
     for _ in range(MOST_PASSES_A_STEP):
         model = yield from model.improved(hessian)

@@ -17,7 +17,7 @@ HAMPERED_BELOW = 1e-2  # the share of its promise that a step keeps when kinks a
 
 @dataclass(frozen=True)
 class Proposal:
-    target: Array
+    proposed: Array
     gain: float  # by the model
     slope: float  # the first-order change over the whole step; negative
 
@@ -29,11 +29,13 @@ def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, round
         slope = float(gradient @ step)
         return Proposal(u + step, -slope / 2, slope)
     working = ~penalty.held(u, penalty.steepest_slope(u, gradient))
-    target = u.copy()
+    proposed = u.copy()
     if not working.any():
-        return Proposal(target, 0.0, 0.0)
-    target[working], gain = _minimise(u[working], gradient[working], hessian.within(working), penalty[working], rounds)
-    return Proposal(target, gain, float(gradient @ (target - u)) + penalty.l1_change(u, target))
+        return Proposal(proposed, 0.0, 0.0)
+    proposed[working], gain = _minimise(
+        u[working], gradient[working], hessian.within(working), penalty[working], rounds
+    )
+    return Proposal(proposed, gain, float(gradient @ (proposed - u)) + penalty.l1_change(u, proposed))
 
 
 def propose_freely(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty) -> tuple[Array, float]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from lr_spark.core.coordinates import Coordinates
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes, Point
-from lr_spark.core.space import Space
 from lr_spark.progress import log
 from lr_spark.solvers import gd, stopping
 from lr_spark.solvers.budget import is_narrow, newton_is_cheap
@@ -19,8 +19,8 @@ DEFAULT_MAX_ITER = {"newton": 200, "lbfgs": 2000, "gd": 50_000}
 HANDOVER_MAX_ITER = DEFAULT_MAX_ITER | {"gd": 2000}
 
 
-def fastest_for(space: Space) -> str:
-    return "newton" if newton_is_cheap(space) else "lbfgs"
+def fastest_for(coordinates: Coordinates) -> str:
+    return "newton" if newton_is_cheap(coordinates) else "lbfgs"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Solver:
     def solve(self, objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
         if not isinstance(start, Point):
             start = objective.penalty.clip(start)
-        if objective.space.size == 0:
+        if objective.coordinates.size == 0:
             point = start if isinstance(start, Point) else (yield from objective.evaluate(start))
             return Solution(point, Stop.CONVERGED, Gap(0.0, "nothing to fit"), 0)
         solution = yield from self._attempt(objective, start, settings)
@@ -42,9 +42,9 @@ class Solver:
             solution = yield from self._handed_over(objective, solution, settings)
         if solution.stop is Stop.SEPARATED and self.persevere and self.learning_rate is None:
             # A trace of ridge gives a finite point at which the loss has all but reached its floor.
-            ridge = replace(objective.penalty, l2=objective.penalty.l2 + 1e-12 * ~objective.space.is_intercept)
+            ridge = replace(objective.penalty, l2=objective.penalty.l2 + 1e-12 * ~objective.coordinates.is_intercept)
             limits = replace(settings, max_iter=min(100, max(0, settings.max_iter - solution.iterations)))
-            far = yield from (newton if is_narrow(objective.space) else lbfgs)(
+            far = yield from (newton if is_narrow(objective.coordinates) else lbfgs)(
                 replace(objective, penalty=ridge), solution.point, limits
             )
             return replace(solution, point=far.point, iterations=solution.iterations + far.iterations)
@@ -53,7 +53,7 @@ class Solver:
     def _attempt(self, objective: Objective, start: Array | Point, settings: Settings) -> Passes[Solution]:
         descend = gd.accelerated if self.learning_rate is None else partial(gd.textbook, self.learning_rate)
         solution = yield from {"newton": newton, "lbfgs": lbfgs, "gd": descend}[self.name](objective, start, settings)
-        if is_narrow(objective.space):
+        if is_narrow(objective.coordinates):
             return (yield from self._probed(objective, solution))
         if settings.rough or solution.stop not in (Stop.CONVERGED, Stop.STALLED):
             return solution

@@ -8,7 +8,7 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Point
 from lr_spark.solvers.budget import is_narrow
 from lr_spark.solvers.corner import DAMPING
-from lr_spark.solvers.hessians import TINY_CURVATURE, HeadAndDiagonal
+from lr_spark.solvers.hessians import TINY_CURVATURE, CornerAndDiagonal
 from lr_spark.solvers.quadratic import propose, propose_freely
 from lr_spark.solvers.solution import Gap
 
@@ -20,32 +20,32 @@ UNKNOWN = Gap(np.inf, "none")
 
 
 def steepest_diagonal(objective: Objective) -> Array:
-    return np.full(objective.space.size, STEEPEST)
+    return np.full(objective.coordinates.size, STEEPEST)
 
 
 def newton_decrement(objective: Objective, point: Point) -> Gap:
     """gᵀH⁻¹g, twice the gap near the minimum, with a Hessian that is at most the true one."""
     curvature, penalty = point.curvature, objective.penalty
-    if curvature is None or len(curvature.head) < len(point.u):
+    if curvature is None or len(curvature.corner) < len(point.u):
         return UNKNOWN
-    hessian, gradient = HeadAndDiagonal.at_most(curvature, penalty.l2), objective.gradient(point)
+    hessian, gradient = CornerAndDiagonal.at_most(curvature, penalty.l2), objective.gradient(point)
     if penalty.smooth:
         gap = 2 * propose(point.u, gradient, hessian, penalty).gain
     else:
         # The search among kinks and bounds may end short, so the slope that it leaves counts too.
-        target, gain = propose_freely(point.u, gradient, hessian, penalty)
+        proposed, gain = propose_freely(point.u, gradient, hessian, penalty)
         distance = Distance(objective, curvature.whole_diagonal, objective.value(point))
-        gap = 2 * gain + distance.strictly(target, gradient + hessian.times(target - point.u))
+        gap = 2 * gain + distance.strictly(proposed, gradient + hessian.times(proposed - point.u))
     return Gap(relative(objective, point, gap), "Newton decrement")
 
 
 def shows_one_optimum(objective: Objective, point: Point) -> bool:
     """Whether the point's Hessian rules out collinearity among the unpenalised features. One class is enough."""
-    space, penalty = objective.space, objective.penalty
+    coordinates, penalty = objective.coordinates, objective.penalty
     if point.curvature is None:
         return False
-    last_class = np.arange(space.size) >= space.size - np.count_nonzero(space.free[-1])
-    return HeadAndDiagonal.at_most(point.curvature, penalty.l2).within(penalty.absent & last_class).has_full_rank
+    last_class = np.arange(coordinates.size) >= coordinates.size - np.count_nonzero(coordinates.free[-1])
+    return CornerAndDiagonal.at_most(point.curvature, penalty.l2).within(penalty.absent & last_class).has_full_rank
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Floor:
     @staticmethod
     def of_penalty(objective: Objective, diagonal: Array) -> "Floor":
         """The L2 term's curvature, if every feature has one. `diagonal` is that of the loss's Hessian."""
-        l2, is_intercept = objective.penalty.l2, objective.space.is_intercept
+        l2, is_intercept = objective.penalty.l2, objective.coordinates.is_intercept
         weakest = l2[~is_intercept].min(initial=np.inf)
         if weakest == 0:
             return Floor(None, UNKNOWN.method)
@@ -69,7 +69,7 @@ class Floor:
     @staticmethod
     def below(objective: Objective, diagonal: Array) -> "Floor":
         """What tells a solver to stop. For a wide model it is a guess, which `verification` then puts to the test."""
-        if is_narrow(objective.space):
+        if is_narrow(objective.coordinates):
             return Floor.of_penalty(objective, diagonal)
         return Floor(_likely_curvature(objective, diagonal), "estimate")
 
@@ -85,7 +85,9 @@ def _likely_curvature(objective: Objective, diagonal: Array) -> Array:
     if penalty.l2.any() or not penalty.l1.any():
         return np.maximum(penalty.l2, diagonal / FLATTEST)
     # Along collinear indicators only L1 acts. Its kinks lie within about one unit of log-odds, and add up to this.
-    kinks = np.where(objective.space.is_indicator & (penalty.l1 > 0), penalty.l1 * objective.space.unit, np.inf)
+    kinks = np.where(
+        objective.coordinates.is_indicator & (penalty.l1 > 0), penalty.l1 * objective.coordinates.unit, np.inf
+    )
     return np.minimum(diagonal / FLATTEST_UNDER_L1, kinks)
 
 
@@ -106,7 +108,7 @@ class Distance:
         return self.objective.penalty.proximal_gain(u, gradient, _likely_curvature(self.objective, self.diagonal))
 
     def from_gradient(self, u: Array, gradient: Array) -> float:
-        penalty, indicator = self.objective.penalty, self.objective.space.is_indicator
+        penalty, indicator = self.objective.penalty, self.objective.coordinates.is_indicator
         likely = penalty.proximal_gains(u, gradient, _likely_curvature(self.objective, self.diagonal))
         if indicator.all():
             return float(likely.sum())
@@ -114,7 +116,7 @@ class Distance:
 
     def strictly(self, u: Array, gradient: Array) -> float:
         """With no indicator taken on trust if a column of numbers may be close to their span."""
-        if self.objective.space.is_indicator.all():
+        if self.objective.coordinates.is_indicator.all():
             return self.from_gradient(u, gradient)
         return self.from_slopes(u, self.objective.penalty.steepest_slope(u, gradient))
 
@@ -134,7 +136,7 @@ def relative(objective: Objective, point: Point, gap: float) -> float:
 
 def may_escape(objective: Objective) -> bool:
     """Whether some feature's coefficient can grow at no cost, so that separated data has no optimum."""
-    return bool((objective.penalty.absent & ~objective.space.is_intercept).any())
+    return bool((objective.penalty.absent & ~objective.coordinates.is_intercept).any())
 
 
 def escape_part(objective: Objective, direction: Array) -> Array:

@@ -17,7 +17,7 @@ from lr_spark.solvers.conjugate import NewtonModel
 from lr_spark.solvers.feature_gram import FeatureGram
 from lr_spark.solvers.hessians import Hessian
 from lr_spark.solvers.line_search import ROUNDING, search
-from lr_spark.solvers.lockstep import together
+from lr_spark.solvers.scheduler import together
 from lr_spark.solvers.solution import Gap, Settings, Solution, Stop
 from lr_spark.solvers.stopping import Distance
 
@@ -44,8 +44,8 @@ def verified(objective: Objective, solution: Solution, settings: Settings) -> Pa
         if iteration >= settings.max_iter or futile >= MOST_FUTILE_STEPS:
             return Solution(point, Stop.STALLED if futile >= MOST_FUTILE_STEPS else Stop.MAX_ITER, gap, iteration)
         tested = stopping.escape_part(objective, model.u) if stopping.may_escape(objective) else None
-        want = replace(preconditioner(objective, point), direction=tested)
-        reached = yield from search(objective, point, model.proposal(), want)
+        request = replace(preconditioner(objective, point), direction=tested)
+        reached = yield from search(objective, point, model.proposal(), request)
         if reached is None:
             return Solution(point, Stop.STALLED, gap, iteration)
         before, value = objective.value(point), objective.value(reached)
@@ -130,7 +130,7 @@ class Check:
         return min(gap, self.gram.gap(distance, u, gradient))
 
     def shows_one_optimum(self) -> bool:
-        space, absent = self.objective.space, self.objective.penalty.absent
+        coordinates, absent = self.objective.coordinates, self.objective.penalty.absent
         if self.gram is None or not stopping.may_escape(self.objective):
             return False
-        return self.gram.lower_bound.within(space.by_feature(absent).max(axis=0) > 0).has_full_rank
+        return self.gram.lower_bound.within(coordinates.by_feature(absent).max(axis=0) > 0).has_full_rank

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame, functions
 
 from lr_spark.core.shards import Shards
 from lr_spark.errors import SourceChanged
-from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.row_hash import ROW_KEY
 from lr_spark.features.source import Outline, Placement, Reader, Source
 from lr_spark.progress import log
@@ -46,9 +46,9 @@ class FrameSource(Source):
         self._placements.append(FrameTasks(transfer.encode(self.selected(transfer.columns)), transfer.decode, count))
         return self._placements[-1], iter
 
-    def stage(self, chunker: Chunker) -> tuple[Shards, Profile]:
+    def stage(self, parser: BatchParser) -> tuple[Shards, Profile]:
         self.close()
-        return super().stage(chunker)
+        return super().stage(parser)
 
     def close(self) -> None:
         while self._placements:

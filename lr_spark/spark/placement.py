@@ -13,11 +13,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from lr_spark.core.shards import M, Shards
-from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.source import Batches, Reader
 from lr_spark.spark import tasks
-from lr_spark.spark.shards import StagedShards, Staging, gather, parcel_of
+from lr_spark.spark.shards import StagedFiles, StagedShards, gather, parcel_of
 from lr_spark.spark.types import arrow_schema, conformed
 
 SHARE_BYTES = 2**30  # a lost share is read again by one core
@@ -38,7 +38,7 @@ class SparkTasks(ABC):
 
     def __init__(self, spark: SparkSession) -> None:
         self.spark, self.context = spark, spark.sparkContext
-        self.staging: Staging | None = None
+        self.staging: StagedFiles | None = None
 
     @abstractmethod
     def rdd(self, function: PerShare) -> RDD:
@@ -58,12 +58,12 @@ class SparkTasks(ABC):
         self.check()
         return result
 
-    def stage(self, read: Reader, chunker: Chunker) -> tuple[Shards, Profile]:
+    def stage(self, read: Reader, parser: BatchParser) -> tuple[Shards, Profile]:
         self.close()
-        self.staging = Staging(
-            lambda run: self.rdd(partial(tasks.on_share, read, partial(tasks.stage_shard, run, chunker)))
+        self.staging = StagedFiles(
+            lambda run: self.rdd(partial(tasks.on_share, read, partial(tasks.stage_shard, run, parser)))
         )
-        size = SUMMARY_BYTES if any(column.kind.has_levels for column in chunker.columns) else 2**17
+        size = SUMMARY_BYTES if any(column.kind.has_levels for column in parser.columns) else 2**17
         profile = self.staging.reduce(tasks.load_profile, next, size)
         self.check()
         return StagedShards(self.staging), profile

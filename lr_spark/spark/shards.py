@@ -50,7 +50,7 @@ def gather(results: RDD, shards: int, result_bytes: int) -> Outcome:
     return tasks.merged(results.collect())
 
 
-class Staging:
+class StagedFiles:
     """One reading of a source. `stage` gives, for a run's id, an RDD that stages each shard and yields its handle."""
 
     def __init__(self, stage: Callable[[str], RDD]) -> None:
@@ -101,8 +101,8 @@ class Staging:
 
 @dataclass(frozen=True)
 class StagedShards:
-    staging: Staging
-    load: Callable[[Handle], Iterator[Any]] = tasks.load_chunks
+    staging: StagedFiles
+    load: Callable[[Handle], Iterator[Any]] = tasks.load_raw_blocks
 
     def reduce(self, function: Callable[[Iterable[Any]], M], result_bytes: int = 0) -> M:
         return self.staging.reduce(self.load, function, result_bytes)

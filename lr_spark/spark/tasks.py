@@ -15,9 +15,9 @@ from typing import Any
 
 from lr_spark.core.shards import merge_all
 from lr_spark.errors import DISK_FULL, LrSparkError, SplitInsideQuotes
-from lr_spark.features.chunks import Chunker
 from lr_spark.features.profile import Profile
-from lr_spark.features.source import Batches, read_chunks
+from lr_spark.features.raw_blocks import BatchParser
+from lr_spark.features.source import Batches, read_raw_blocks
 from lr_spark.placement import spill
 from lr_spark.storage.scratch import scratch_roots
 
@@ -65,7 +65,7 @@ class Handle:
 
     run: str
     shard: int
-    chunks: int = 0
+    raw_blocks: int = 0
     checksum: int = 0
     error: LrSparkError | None = None
 
@@ -73,14 +73,14 @@ class Handle:
         return os.path.join(_folder(self.run, self.shard, self.checksum), str(name))
 
 
-def stage_shard(run: str, chunker: Chunker, shard: int, batches: Batches) -> Handle:
+def stage_shard(run: str, parser: BatchParser, shard: int, batches: Batches) -> Handle:
     folder = _folder(run, shard, uuid.uuid4().hex)
 
     def write() -> Handle:
         os.makedirs(folder)
         profile, sums = Profile(), []
-        for index, chunk in enumerate(read_chunks(chunker, batches, profile)):
-            sums.append((spill.write(chunk, os.path.join(folder, str(index))), chunk.label_values))
+        for index, raw in enumerate(read_raw_blocks(parser, batches, profile)):
+            sums.append((spill.write(raw, os.path.join(folder, str(index))), raw.label_values))
         spill.write(profile, os.path.join(folder, "profile"))
         handle = Handle(run, shard, len(sums), zlib.crc32(repr(sums).encode()))
         shutil.rmtree(handle.path(""), ignore_errors=True)
@@ -122,8 +122,8 @@ def load_profile(handle: Handle) -> Iterator[Profile]:
     yield spill.read(handle.path("profile"))
 
 
-def load_chunks(handle: Handle) -> Iterator[Any]:
-    return (spill.read(handle.path(index)) for index in range(handle.chunks))
+def load_raw_blocks(handle: Handle) -> Iterator[Any]:
+    return (spill.read(handle.path(index)) for index in range(handle.raw_blocks))
 
 
 def load_mapped(load: Callable[[Handle], Iterator[Any]], layer: str, parcel: Parcel, handle: Handle) -> Iterator[Any]:

@@ -64,7 +64,7 @@ class Checkpoint:
 
 def _key(problem: Problem) -> str:
     """Of the options and the data. Single precision forgives the rounding of another partitioning."""
-    data, free = problem.data, problem.space.free
+    data, free = problem.data, problem.coordinates.free
     ignored = {"overwrite", "checkpoint_seconds", "master", "partitions"}
     options = {name: value for name, value in vars(problem.options).items() if name not in ignored}
     digest = hashlib.sha256(repr((options, sorted(data.profile.labels.items()), free.shape)).encode())

@@ -17,14 +17,14 @@ from lr_spark.options import FitOptions
 from lr_spark.solvers import stopping
 from lr_spark.solvers.budget import is_narrow
 from lr_spark.solvers.least_norm import of_least_norm
-from lr_spark.solvers.lockstep import Sweeper
+from lr_spark.solvers.scheduler import PassScheduler
 from lr_spark.solvers.solution import Solution, Stop
 from lr_spark.training import inference
 from lr_spark.training.addressing import carried_over
 from lr_spark.training.checkpoint import Checkpoint, Vault
+from lr_spark.training.fitter import Fitter
 from lr_spark.training.prepare import dropped_rows
 from lr_spark.training.problem import Problem
-from lr_spark.training.runner import Runner
 from lr_spark.training.separation import one_sided_direction
 from lr_spark.training.threads import one_blas_thread
 from lr_spark.training.tuning import tune
@@ -60,29 +60,29 @@ class Fit:
 def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | None = None) -> Fit:
     began, options, data = time.monotonic(), problem.options, problem.data
     _check_classes(problem)
-    sweeper, tol = Sweeper(data.blocks), options.tol
+    scheduler, tol = PassScheduler(data.blocks), options.tol
     if options.inference and inference.is_valid(problem):
-        problem = inference.without_aliased(problem, sweeper)
+        problem = inference.without_aliased(problem, scheduler)
         tol = inference.tolerance(problem)
-    runner = Runner(problem, sweeper, Checkpoint(vault, problem), tol)
+    fitter = Fitter(problem, scheduler, Checkpoint(vault, problem), tol)
     reg_param, l1_ratio, tables = problem.reg_param, options.l1_ratio[0], {}
-    starts: list[Array] | list[None] = [None] * len(problem.tasks)
+    starts: list[Array] | list[None] = [None] * len(problem.targets)
     if options.cv:
-        tuned = tune(runner)
+        tuned = tune(fitter)
         reg_param, l1_ratio, starts = tuned.reg_param, tuned.l1_ratio, tuned.starts
         tables = {"cv": tuned.curve, "path": tuned.path}
     elif earlier is not None:
         carried = carried_over(earlier, data.plan.encoding, problem.row_classes)
-        starts = [problem.start_from(rows) for rows in np.split(carried, len(problem.tasks))]
-    objectives = [problem.objective(task, reg_param, l1_ratio) for task in problem.tasks]
-    escapes = [_evident_escape(objective, sweeper) for objective in objectives]
-    solutions = sweeper.run([_final_fit(runner, *each) for each in zip(objectives, starts, escapes, strict=True)])
+        starts = [problem.start_from(rows) for rows in np.split(carried, len(problem.targets))]
+    objectives = [problem.objective(target, reg_param, l1_ratio) for target in problem.targets]
+    escapes = [_evident_escape(objective, scheduler) for objective in objectives]
+    solutions = scheduler.run([_final_fit(fitter, *each) for each in zip(objectives, starts, escapes, strict=True)])
     coefficients = problem.coefficients([solution.point.u for solution in solutions])
     summary = {
         "run_id": uuid.uuid4().hex,
         **_verdict(problem, objectives, solutions),
-        "solver": runner.solver.name,
-        "passes": sweeper.passes,
+        "solver": fitter.solver.name,
+        "passes": scheduler.passes,
         "rows": data.moments.rows,
         "features": data.plan.encoding.width,
         "nonzero": int(np.count_nonzero(coefficients[:, :-1])),
@@ -91,23 +91,23 @@ def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | Non
     }
     statistics: dict[str, Array] = {}
     if options.inference:
-        statistics, summary["inference"] = inference.infer(problem, sweeper, solutions[0].point, summary["converged"])
+        statistics, summary["inference"] = inference.infer(problem, scheduler, solutions[0].point, summary["converged"])
     summary["largest_effects"] = _largest_effects(problem, coefficients, statistics)
     summary["fit_seconds"] = round(time.monotonic() - began, 3)
     # Paths and reader options are left out: they may hold credentials.
     summary["options"] = {f.name: getattr(options, f.name) for f in fields(FitOptions) if f.name != "warm_start"}
     roles = {role: name for role, name in data.roles.items() if role != "group"}
     threshold = 0.5 if options.threshold is None or options.tunes_threshold else float(options.threshold)
-    spelling = {name: getattr(data.chunker.cell_options, name) for name in ("decimal", "null_value")}
+    file_options = {name: getattr(data.parser.cell_options, name) for name in ("decimal", "null_value")}
     model = FittedModel(
-        data.plan.encoding, coefficients, problem.one_vs_rest, threshold, roles, spelling, summary, statistics
+        data.plan.encoding, coefficients, problem.one_vs_rest, threshold, roles, file_options, summary, statistics
     )
     details = {
         "label_counts": dict(data.profile.labels),
         "rows_left_out": dropped_rows(data.profile),
         "missing": dict(+data.profile.missing),
         "columns": data.plan.treatments,
-        "history": runner.history,
+        "history": fitter.history,
     }
     return Fit(model, details, tables)
 
@@ -118,23 +118,23 @@ def _check_classes(problem: Problem) -> None:
             raise InputError(f"--{option} needs two classes, but the label has {len(problem.class_totals)}. Drop it.")
 
 
-def _evident_escape(objective: Objective, sweeper: Sweeper) -> Array | None:
+def _evident_escape(objective: Objective, scheduler: PassScheduler) -> Array | None:
     """Newton's steps find separation in a narrow model; a wide one is searched beforehand."""
-    if is_narrow(objective.space) or not stopping.may_escape(objective):
+    if is_narrow(objective.coordinates) or not stopping.may_escape(objective):
         return None
-    return one_sided_direction(objective, sweeper)
+    return one_sided_direction(objective, scheduler)
 
 
-def _final_fit(runner: Runner, objective: Objective, start: Array | None, escape: Array | None) -> Passes[Solution]:
-    solution = yield from runner.first_fit(f"final {objective.task.positive}", objective, start, escape is not None)
+def _final_fit(fitter: Fitter, objective: Objective, start: Array | None, escape: Array | None) -> Passes[Solution]:
+    solution = yield from fitter.first_fit(f"final {objective.target.positive}", objective, start, escape is not None)
     if escape is not None and solution.stop is not Stop.SEPARATED:
         solution = replace(solution, stop=Stop.SEPARATED, escape=escape)
-    problem, converged = runner.problem, solution.stop is Stop.CONVERGED
+    problem, converged = fitter.problem, solution.stop is Stop.CONVERGED
     if converged and problem.options.inference and inference.is_valid(problem):
         return replace(solution, point=(yield from inference.polished(objective, solution.point)))
     # An unfinished model matters only if it is kept, and the textbook's is to be its last step.
     if converged or (problem.options.allow_unconverged and problem.options.learning_rate is None):
-        return (yield from of_least_norm(objective, solution, runner.tol))
+        return (yield from of_least_norm(objective, solution, fitter.tol))
     return solution
 
 
@@ -149,7 +149,9 @@ def _verdict(problem: Problem, objectives: list[Objective], solutions: list[Solu
         "iterations": max(solution.iterations for solution in solutions),
     }
     if worst.escape is not None:
-        leading = problem.space.feature[np.argmax((1e-300 + np.abs(worst.escape)) * ~problem.space.is_intercept)]
+        leading = problem.coordinates.feature[
+            np.argmax((1e-300 + np.abs(worst.escape)) * ~problem.coordinates.is_intercept)
+        ]
         verdict["separated_by"] = problem.data.plan.encoding.feature_name(leading)
     return verdict
 

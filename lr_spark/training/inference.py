@@ -7,14 +7,14 @@ import numpy as np
 from scipy import linalg, special
 
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Passes, Point, Want
-from lr_spark.core.sweep import Task
+from lr_spark.core.objective import Objective, Passes, Point, Request
+from lr_spark.core.passes import Target
 from lr_spark.errors import InputError
 from lr_spark.progress import log
 from lr_spark.solvers.budget import DENSE_LIMIT, MOST_CLASSES, is_narrow
-from lr_spark.solvers.hessians import HeadAndDiagonal
-from lr_spark.solvers.lockstep import Sweeper
+from lr_spark.solvers.hessians import CornerAndDiagonal
 from lr_spark.solvers.newton import newton
+from lr_spark.solvers.scheduler import PassScheduler
 from lr_spark.solvers.solution import Settings
 from lr_spark.training.problem import Problem
 
@@ -34,7 +34,8 @@ def tolerance(problem: Problem) -> float:
     From there `polished` needs no line search.
     """
     return min(
-        problem.options.tol, 0.25e-4 / (max(problem.weight, problem.space.rows) * np.log(len(problem.class_totals)))
+        problem.options.tol,
+        0.25e-4 / (max(problem.weight, problem.coordinates.rows) * np.log(len(problem.class_totals))),
     )
 
 
@@ -45,51 +46,53 @@ def polished(objective: Objective, point: Point) -> Passes[Point]:
     """
     u, last_length = point.u, np.inf
     while True:
-        point = yield from objective.evaluate(u, Want(np.arange(len(u))))
+        point = yield from objective.evaluate(u, Request(np.arange(len(u))))
         assert point.curvature is not None
-        step = HeadAndDiagonal.of(point.curvature, objective.penalty.l2).solve(point.gradient)
+        step = CornerAndDiagonal.of(point.curvature, objective.penalty.l2).solve(point.gradient)
         length = float(np.abs(step).max(initial=0))
         if length < NEGLIGIBLE_STEP or not length < last_length:
             return replace(point, u=u - step) if length < NEGLIGIBLE_STEP else point
         u, last_length = u - step, length * 0.9
 
 
-def without_aliased(problem: Problem, sweeper: Sweeper) -> Problem:
+def without_aliased(problem: Problem, scheduler: PassScheduler) -> Problem:
     """Hold at 0 each feature that earlier ones determine."""
-    if not is_narrow(problem.space):
+    if not is_narrow(problem.coordinates):
         raise InputError(
             f"--inference handles {DENSE_LIMIT:,} coefficients and {MOST_CLASSES} classes; this model has "
-            f"{problem.space.size:,} coefficients. Use --features or --min-count to make it smaller."
+            f"{problem.coordinates.size:,} coefficients. Use --features or --min-count to make it smaller."
         )
-    space = replace(problem.space, free=problem.space.free[-1:])
-    if not space.size:
+    coordinates = replace(problem.coordinates, free=problem.coordinates.free[-1:])
+    if not coordinates.size:
         return problem
-    objective = Objective(space, Task(0), problem.objective(Task(0), 0, 0).penalty)
-    (point,) = sweeper.run([objective.evaluate(np.zeros(space.size), Want(np.arange(space.size)))])
+    objective = Objective(coordinates, Target(0), problem.objective(Target(0), 0, 0).penalty)
+    (point,) = scheduler.run([objective.evaluate(np.zeros(coordinates.size), Request(np.arange(coordinates.size)))])
     assert point.curvature is not None
-    gram, factor, aliased = point.curvature.dense, np.zeros((space.size, space.size)), []
-    for j in range(space.size):
+    gram, factor, aliased = point.curvature.dense, np.zeros((coordinates.size, coordinates.size)), []
+    for j in range(coordinates.size):
         rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
         if rest[0] > ALIASED_BELOW * gram[j, j]:
             factor[j:, j] = rest / np.sqrt(rest[0])
-        elif not space.is_intercept[j]:
-            aliased.append(int(space.feature[j]))
+        elif not coordinates.is_intercept[j]:
+            aliased.append(int(coordinates.feature[j]))
     return replace(problem, aliased=tuple(aliased))
 
 
-def infer(problem: Problem, sweeper: Sweeper, point: Point, converged: bool) -> tuple[dict[str, Array], dict[str, Any]]:
+def infer(
+    problem: Problem, scheduler: PassScheduler, point: Point, converged: bool
+) -> tuple[dict[str, Array], dict[str, Any]]:
     """Columns for the coefficient table, and figures for the whole model."""
-    space, coefficients = problem.space, problem.coefficients([point.u])
-    deviance, null_deviance = 2 * problem.weight * point.loss, 2 * problem.weight * _null_loss(problem, sweeper)
+    coordinates, coefficients = problem.coordinates, problem.coefficients([point.u])
+    deviance, null_deviance = 2 * problem.weight * point.loss, 2 * problem.weight * _null_loss(problem, scheduler)
     overall: dict[str, Any] = {"deviance": deviance, "null_deviance": null_deviance}
     errors = np.full(coefficients.shape, np.nan)
     if is_valid(problem) and converged:
-        errors[space.free] = _standard_errors(problem, sweeper, point)
-        degrees, statistic = int(np.count_nonzero(~space.is_intercept)), max(0.0, null_deviance - deviance)
-        fixed = set(np.flatnonzero(~space.free[-1, :-1]).tolist()) - set(problem.references)
+        errors[coordinates.free] = _standard_errors(problem, scheduler, point)
+        degrees, statistic = int(np.count_nonzero(~coordinates.is_intercept)), max(0.0, null_deviance - deviance)
+        fixed = set(np.flatnonzero(~coordinates.free[-1, :-1]).tolist()) - set(problem.references)
         overall |= {
-            "aic": deviance + 2 * space.size,
-            "bic": deviance + np.log(problem.weight) * space.size,
+            "aic": deviance + 2 * coordinates.size,
+            "bic": deviance + np.log(problem.weight) * coordinates.size,
             "lr_statistic": statistic,
             "lr_df": degrees,
             # The test trusts the likelihood, which robust errors are chosen not to do.
@@ -111,28 +114,32 @@ def infer(problem: Problem, sweeper: Sweeper, point: Point, converged: bool) -> 
         return columns | {name: np.exp(matrix) for name, matrix in odds.items()}, overall
 
 
-def _standard_errors(problem: Problem, sweeper: Sweeper, point: Point) -> Array:
+def _standard_errors(problem: Problem, scheduler: PassScheduler, point: Point) -> Array:
     """`point` is polished."""
-    space, objective, points = problem.space, problem.objective(problem.tasks[0], 0, 0), [point]
+    coordinates, objective, points = problem.coordinates, problem.objective(problem.targets[0], 0, 0), [point]
     if problem.options.robust:
-        points += sweeper.run([objective.evaluate(point.u, Want(np.arange(space.size), scores=True))])
+        points += scheduler.run([objective.evaluate(point.u, Request(np.arange(coordinates.size), scores=True))])
     matrices = [each.curvature.dense for each in points if each.curvature]
     # Row i is coefficient i as a linear function of the coordinates.
-    jacobian = np.diag(space.unit)
-    classes = np.nonzero(space.free)[0]
-    for row in np.flatnonzero(space.is_intercept):
-        jacobian[row] -= (classes == classes[row]) * (space.centre + space.anchor)[space.feature] * space.unit
+    jacobian = np.diag(coordinates.unit)
+    classes = np.nonzero(coordinates.free)[0]
+    for row in np.flatnonzero(coordinates.is_intercept):
+        jacobian[row] -= (
+            (classes == classes[row])
+            * (coordinates.centre + coordinates.anchor)[coordinates.feature]
+            * coordinates.unit
+        )
     solved = linalg.lu_solve(linalg.lu_factor(matrices[0]), jacobian.T)
     other = matrices[1] @ solved if problem.options.robust else jacobian.T
     return np.sqrt((solved * other).sum(axis=0) / problem.weight)
 
 
-def _null_loss(problem: Problem, sweeper: Sweeper) -> float:
-    task = problem.tasks[0]
+def _null_loss(problem: Problem, scheduler: PassScheduler) -> float:
+    target = problem.targets[0]
     if not (problem.options.offset or problem.options.no_intercept):
-        return float(-problem.shares(task) @ np.log(problem.shares(task)))
+        return float(-problem.shares(target) @ np.log(problem.shares(target)))
     null = replace(problem, aliased=tuple(range(problem.data.plan.encoding.width)))
-    objective, start = null.objective(task, 0, 0), null.null_start(task)
+    objective, start = null.objective(target, 0, 0), null.null_start(target)
     if not len(start):
-        return sweeper.run([objective.evaluate(start)])[0].loss
-    return sweeper.run([newton(objective, start, Settings(1e-14, 100))])[0].point.loss
+        return scheduler.run([objective.evaluate(start)])[0].loss
+    return scheduler.run([newton(objective, start, Settings(1e-14, 100))])[0].point.loss

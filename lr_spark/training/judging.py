@@ -16,17 +16,17 @@ from lr_spark.model.scoring import Counts, Evaluation, Scorer
 from lr_spark.options import CellOptions, FitOptions
 from lr_spark.progress import log, status
 from lr_spark.training.fit import Fit
-from lr_spark.training.prepare import Prepared
+from lr_spark.training.prepare import Dataset
 
 HEADLINE = ("rows", "log_loss", "accuracy", "precision", "recall", "f1", "auc_roc", "auc_pr", "ks", "brier")
 
 
 def evaluate(source: Source, scorer: Scorer, drop_unlabelled: bool) -> Evaluation:
-    evaluation = source.reduce(scorer.chunker.names, scorer.evaluate)
+    evaluation = source.reduce(scorer.parser.names, scorer.evaluate)
     unlabelled = evaluation.counts["rows", "missing_label"]
     if unlabelled and not drop_unlabelled:
         raise InputError(
-            f"The label {scorer.chunker.label!r} is missing in {unlabelled:,} rows. Fill it in, or pass --missing drop."
+            f"The label {scorer.parser.label!r} is missing in {unlabelled:,} rows. Fill it in, or pass --missing drop."
         )
     if not evaluation.tally.rows:
         raise InputError("There are no rows to evaluate the model on. Check the input, --where and --holdout.")
@@ -48,7 +48,7 @@ def log_counts(counts: Counts) -> None:
         log.info("Left out %s rows with no label", f"{unlabelled:,}")
 
 
-def check_validation(validation: Source, data: Prepared) -> None:
+def check_validation(validation: Source, data: Dataset) -> None:
     """Before any fitting, so that a column that it lacks does not cost the fit."""
     names = Names(validation.outline.schema.names, "The validation data")
     roles = [name for role, name in data.roles.items() if role in ("label", "offset")]
@@ -56,7 +56,7 @@ def check_validation(validation: Source, data: Prepared) -> None:
         names.require(name, "The model needs it: add or rename it.")
 
 
-def judge(fitted: Fit, data: Prepared, options: FitOptions, source: Source, validation: Source | None) -> Fit:
+def judge(fitted: Fit, data: Dataset, options: FitOptions, source: Source, validation: Source | None) -> Fit:
     """On the validation data or the holdout if there is one, else on the training rows."""
     status("Measuring the model")
     model, judged_on = fitted.model, "validation" if validation else "holdout" if options.holdout else "training"
@@ -75,7 +75,7 @@ def judge(fitted: Fit, data: Prepared, options: FitOptions, source: Source, vali
     )
 
 
-def _on_training_rows(data: Prepared, model: FittedModel) -> Evaluation:
+def _on_training_rows(data: Dataset, model: FittedModel) -> Evaluation:
     # Blocks are measured from their anchors, and the tasks need no vocabulary.
     coefficients = model.coefficients.copy()
     coefficients[:, -1] += coefficients @ data.plan.anchor
@@ -83,8 +83,8 @@ def _on_training_rows(data: Prepared, model: FittedModel) -> Evaluation:
     return Evaluation(data.blocks.reduce(partial(tally_blocks, bare), 2**21 * min(len(coefficients), 16)), Counts())
 
 
-def _on_other_rows(source: Source, data: Prepared, options: FitOptions, model: FittedModel) -> Evaluation:
-    split = data.chunker.split if options.holdout else None
+def _on_other_rows(source: Source, data: Dataset, options: FitOptions, model: FittedModel) -> Evaluation:
+    split = data.parser.split if options.holdout else None
     split = split and replace(split, take_held_out=True, folds=0)
     scorer = Scorer.bind(model, source.outline, CellOptions()).with_labels(source.outline, None, None, split)
     return evaluate(source, scorer, options.missing == "drop")

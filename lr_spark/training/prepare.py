@@ -10,12 +10,12 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.moments import Moments, measure
 from lr_spark.core.shards import MemoryShards, Shards
 from lr_spark.core.slab import joined
-from lr_spark.features.chunks import Chunker, UsedEntries
 from lr_spark.features.faults import refuse
 from lr_spark.features.kinds import Kinds
 from lr_spark.features.names import shortened
 from lr_spark.features.planning import Plan, make_plan
 from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser, UsedEntries
 from lr_spark.features.selection import Selection
 from lr_spark.features.source import Source
 from lr_spark.features.vectors import is_mostly_unused
@@ -28,16 +28,16 @@ SAMPLE_ENTRIES = 2_000_000
 
 
 @dataclass(frozen=True)
-class Staged:
-    chunks: Shards
-    chunker: Chunker
+class RawDataset:
+    raw_blocks: Shards
+    parser: BatchParser
     profile: Profile
     plan: Plan
     roles: dict[str, str]
 
 
 @dataclass(frozen=True)
-class Prepared(Staged):
+class Dataset(RawDataset):
     blocks: Shards
     moments: Moments
     sample: list[Block]  # empty if the data is small, or too wide for a sample to help
@@ -51,29 +51,29 @@ class Prepared(Staged):
         return totals
 
 
-def stage(source: Source, options: FitOptions, literal: bool = False) -> Staged:
+def stage(source: Source, options: FitOptions, literal: bool = False) -> RawDataset:
     """Read the data once; again if it belies the guess at its kinds; and a last time if it belies the guess at ids.
 
     With `literal`, as for the drop-in classes, numbers are never codes, and every entry of a vector is a feature.
     """
     selection = Selection(source.outline, options)
     kinds = Kinds(selection, literal)
-    chunker = kinds.first_guess()
+    parser = kinds.first_guess()
     status("Reading the data")
-    chunks, profile = source.stage(chunker)
-    chunker, guessed_right = kinds.corrected(chunker, profile)
+    raw_blocks, profile = source.stage(parser)
+    parser, guessed_right = kinds.corrected(parser, profile)
     if not guessed_right:
         status("Reading again, now that each column's kind is known")
-        chunks, profile = source.stage(chunker)
-    ids = kinds.ids(chunker, profile)
+        raw_blocks, profile = source.stage(parser)
+    ids = kinds.ids(parser, profile)
     if _misread_ids(profile, ids):
         status("Reading again, now that the ids are known")
-        columns = tuple(column for column in chunker.columns if column.name not in ids)
-        chunker = replace(chunker, columns=columns, possible_ids=frozenset())
-        chunks, profile = source.stage(chunker)
+        columns = tuple(column for column in parser.columns if column.name not in ids)
+        parser = replace(parser, columns=columns, possible_ids=frozenset())
+        raw_blocks, profile = source.stage(parser)
     refuse(profile.faults.values())
-    entries = {} if literal or _needs_unused_entries(options) else _used_entries(chunks, profile)
-    return Staged(chunks, chunker, profile, make_plan(selection, chunker, profile, ids, entries), selection.roles)
+    entries = {} if literal or _needs_unused_entries(options) else _used_entries(raw_blocks, profile)
+    return RawDataset(raw_blocks, parser, profile, make_plan(selection, parser, profile, ids, entries), selection.roles)
 
 
 def _misread_ids(profile: Profile, ids: list[str]) -> bool:
@@ -93,23 +93,23 @@ def _needs_unused_entries(options: FitOptions) -> bool:
     return names_entry or max(lower.values(), default=0) > 0 or min(upper.values(), default=0) < 0
 
 
-def _used_entries(chunks: Shards, profile: Profile) -> dict[str, Array]:
-    """Of each long vector that is mostly unused. It takes a pass over the chunks' indices, if there is a long one."""
+def _used_entries(raw_blocks: Shards, profile: Profile) -> dict[str, Array]:
+    """Of each long vector that is mostly unused. It takes a pass over the indices, if there is a long one."""
     found = {}
     for number, (name, extent) in enumerate(profile.extents.items()):
         if is_mostly_unused(extent.size, 0):
-            used = chunks.reduce(partial(UsedEntries.of, number, extent.size), extent.size // 8).indices
+            used = raw_blocks.reduce(partial(UsedEntries.of, number, extent.size), extent.size // 8).indices
             if is_mostly_unused(extent.size, len(used)):
                 found[name] = used
     return found
 
 
 @one_blas_thread()
-def prepare(source: Source, options: FitOptions, literal: bool = False) -> Prepared:
+def prepare(source: Source, options: FitOptions, literal: bool = False) -> Dataset:
     staged = stage(source, options, literal)
     _describe(staged)
     encoding, counts = staged.plan.encoding, staged.profile.counts
-    blocks = staged.chunks.map(partial(encoding.for_tasks().bind, staged.chunker.columns, staged.plan.anchor))
+    blocks = staged.raw_blocks.map(partial(encoding.for_tasks().bind, staged.parser.columns, staged.plan.anchor))
     small = counts["entries"] <= SMALL_ENTRIES
     fetch = small and options.distribute == "auto" and not isinstance(blocks, MemoryShards)
     stride = -(-counts["entries"] // SAMPLE_ENTRIES)
@@ -120,10 +120,10 @@ def prepare(source: Source, options: FitOptions, literal: bool = False) -> Prepa
     rows, moments.sample = joined(moments.sample, encoding.width), []
     if fetch:
         blocks, rows = MemoryShards([rows]), []
-    return Prepared(**vars(staged), blocks=blocks, moments=moments, sample=rows)
+    return Dataset(**vars(staged), blocks=blocks, moments=moments, sample=rows)
 
 
-def _describe(staged: Staged) -> None:
+def _describe(staged: RawDataset) -> None:
     encoding, counts = staged.plan.encoding, staged.profile.counts
     classes = encoding.classes
     told = [each for each in staged.plan.treatments if ";" in each["treatment"] or "left out:" in each["treatment"]]
@@ -133,11 +133,11 @@ def _describe(staged: Staged) -> None:
         log.info("metrics.json tells what was done to %d more columns", len(told) - 50)
     for reason, rows in dropped_rows(staged.profile).items():
         log.info("Left out %s rows: %s", f"{rows:,}", reason.replace("_", " "))
-    target = f"{len(classes.names)} classes"
+    proposed = f"{len(classes.names)} classes"
     if classes.positive is not None:
         positive, negative = classes.names[classes.positive], classes.names[1 - classes.positive]
-        target = f"the positive class is {shortened(positive)!r}, against {shortened(negative)!r}"
-    log.info("Read %s rows and %s features; %s", f"{counts['rows']:,}", f"{encoding.full_width:,}", target)
+        proposed = f"the positive class is {shortened(positive)!r}, against {shortened(negative)!r}"
+    log.info("Read %s rows and %s features; %s", f"{counts['rows']:,}", f"{encoding.full_width:,}", proposed)
 
 
 def dropped_rows(profile: Profile) -> dict[str, int]:

@@ -5,17 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
+from lr_spark.core.coordinates import Coordinates
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective
+from lr_spark.core.passes import Target
 from lr_spark.core.penalty import Penalty
-from lr_spark.core.space import Space
-from lr_spark.core.sweep import Task
 from lr_spark.errors import InputError
 from lr_spark.features.columns import Kind
 from lr_spark.features.names import Names, listed
 from lr_spark.options import FitOptions, assignments, numeric_assignments
 from lr_spark.training.addressing import level_feature, per_feature
-from lr_spark.training.prepare import Prepared
+from lr_spark.training.prepare import Dataset
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Problem:
-    data: Prepared
+    data: Dataset
     options: FitOptions
     overrides: Overrides = Overrides()
     aliased: tuple[int, ...] = ()  # features held at 0
@@ -65,21 +65,21 @@ class Problem:
         return self.options.multiclass == "ovr" and len(self.class_totals) > 2
 
     @cached_property
-    def tasks(self) -> list[Task]:
+    def targets(self) -> list[Target]:
         """Their coefficients, one below the other, are the model's."""
         classes = self.data.plan.encoding.classes
         positives = list(range(len(classes.names))) if self.one_vs_rest else [classes.positive]
         weights = tuple(self.class_weights) if self.options.class_weight else None
-        return [Task(None if self.overrides.softmax else positive, None, weights) for positive in positives]
+        return [Target(None if self.overrides.softmax else positive, None, weights) for positive in positives]
 
     @property
     def softmax(self) -> bool:
-        return self.tasks[0].positive is None
+        return self.targets[0].positive is None
 
     @property
     def row_classes(self) -> list[str]:
         names = self.data.plan.encoding.classes.names
-        return list(names) if self.softmax else [names[task.positive or 0] for task in self.tasks]
+        return list(names) if self.softmax else [names[target.positive or 0] for target in self.targets]
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -100,7 +100,7 @@ class Problem:
         return np.atleast_2d(np.isfinite(self.bounds[0]) | np.isfinite(self.bounds[1])).max(axis=0)
 
     @cached_property
-    def space(self) -> Space:
+    def coordinates(self) -> Coordinates:
         moments, anchor, encoding = self.data.moments, self.data.plan.anchor, self.data.plan.encoding
         variance, mean = np.append(moments.variance, 1), np.append(moments.mean, 0)
         raw_square = variance + (mean + anchor) ** 2
@@ -119,7 +119,7 @@ class Problem:
         fill[-1] = 3
         indicator = np.abs(raw_square - mean - anchor) <= 1e-12 * raw_square
         indicator[-1] = True
-        return Space(
+        return Coordinates(
             free,
             anchor,
             mean if centred else -anchor,
@@ -162,45 +162,45 @@ class Problem:
             scaled[[encoding.starts[c.name] for c in encoding.columns if c.kind in (Kind.NUMBER, Kind.DATE)]] = True
         factor = per_feature(encoding, "penalty_factor", self.options.penalty_factor, 1.0)
         factor[-1] = 0
-        scale = self.space.flatten(np.where(scaled & (deviation > 0), deviation, 1)) * self.space.unit
-        factor = self.space.flatten(factor)
+        scale = self.coordinates.flatten(np.where(scaled & (deviation > 0), deviation, 1)) * self.coordinates.unit
+        factor = self.coordinates.flatten(factor)
         return factor * scale, factor * scale**2
 
-    def objective(self, task: Task, reg_param: float, l1_ratio: float, held_out: int | None = None) -> Objective:
+    def objective(self, target: Target, reg_param: float, l1_ratio: float, held_out: int | None = None) -> Objective:
         l1, l2 = self._penalty_weights
         penalty = Penalty(reg_param * l1_ratio * l1, reg_param * (1 - l1_ratio) * l2, *self._coordinate_bounds)
-        return Objective(self.space, replace(task, held_out=held_out), penalty)
+        return Objective(self.coordinates, replace(target, held_out=held_out), penalty)
 
     @cached_property
     def _coordinate_bounds(self) -> list[Array]:
-        return [self.space.flatten(bound) / self.space.unit for bound in self.bounds]
+        return [self.coordinates.flatten(bound) / self.coordinates.unit for bound in self.bounds]
 
-    def shares(self, task: Task) -> Array:
-        """Of each outcome of the task in the total weight; the positive one comes last."""
+    def shares(self, target: Target) -> Array:
+        """Of each outcome of the target in the total weight; the positive one comes last."""
         shares = self.class_totals / self.weight
-        return shares if task.positive is None else np.array([1 - shares[task.positive], shares[task.positive]])
+        return shares if target.positive is None else np.array([1 - shares[target.positive], shares[target.positive]])
 
-    def null_start(self, task: Task) -> Array:
+    def null_start(self, target: Target) -> Array:
         """The best model with intercepts alone, offsets aside."""
-        logs, coefficients = np.log(self.shares(task).clip(1e-300)), np.zeros(self.space.free.shape)
+        logs, coefficients = np.log(self.shares(target).clip(1e-300)), np.zeros(self.coordinates.free.shape)
         coefficients[:, -1] = (logs - logs[0])[-len(coefficients) :]
-        return self.space.from_model(coefficients)
+        return self.coordinates.from_model(coefficients)
 
     def start_from(self, coefficients: Array) -> Array:
         """Coordinates with the same margins, where the coefficients use features or a class that are fixed here."""
         coefficients, encoding = coefficients.copy(), self.data.plan.encoding
-        if self.softmax and not self.space.free[0].any():
+        if self.softmax and not self.coordinates.free[0].any():
             coefficients -= coefficients[0]
         owner = encoding.column_numbers() if self.references else np.zeros(0, int)
         for feature in self.references:
             moved = coefficients[:, feature, None].copy()
             coefficients[:, encoding.span(encoding.columns[owner[feature]])] -= moved
             coefficients[:, -1:] += moved
-        return self.space.from_model(coefficients)
+        return self.coordinates.from_model(coefficients)
 
     def coefficients(self, solutions: list[Array]) -> Array:
-        """The model's matrix, from each task's coordinates."""
-        matrix = np.concatenate([self.space.to_model(u) for u in solutions])
-        if self.softmax and self.space.free[0].any() and not self.bounded[-1]:
+        """The model's matrix, from each target's coordinates."""
+        matrix = np.concatenate([self.coordinates.to_model(u) for u in solutions])
+        if self.softmax and self.coordinates.free[0].any() and not self.bounded[-1]:
             matrix[:, -1] -= matrix[:, -1].mean()
-        return np.where(self.space.free, np.clip(matrix, *self.bounds), 0) + 0.0
+        return np.where(self.coordinates.free, np.clip(matrix, *self.bounds), 0) + 0.0

@@ -8,9 +8,9 @@ import numpy as np
 
 from lr_spark.core.block import Block
 from lr_spark.core.matrix import Array
-from lr_spark.core.objective import Objective, Want
+from lr_spark.core.objective import Objective, Request
 from lr_spark.solvers import stopping
-from lr_spark.solvers.lockstep import Sweeper
+from lr_spark.solvers.scheduler import PassScheduler
 
 
 @dataclass
@@ -32,19 +32,23 @@ def _presence(width: int, chosen: int, blocks: Iterable[Block]) -> Presence:
     return Presence(sums)
 
 
-def one_sided_direction(objective: Objective, sweeper: Sweeper) -> Array | None:
+def one_sided_direction(objective: Objective, scheduler: PassScheduler) -> Array | None:
     """A direction along such features that a pass confirms to separate, if there is one."""
-    space, direction = objective.space, np.zeros(objective.space.free.shape)
-    for row in range(space.classes):
-        chosen = row if objective.task.positive is None else objective.task.positive
-        width = space.free.shape[1]
-        squares, sums = sweeper.shards.reduce(partial(_presence, width, chosen), 32 * width).sums
-        one_sided = (squares.min(axis=0) == 0) & (squares.max(axis=0) > 0) & (space.anchor == 0)
+    coordinates, direction = objective.coordinates, np.zeros(objective.coordinates.free.shape)
+    for row in range(coordinates.classes):
+        chosen = row if objective.target.positive is None else objective.target.positive
+        width = coordinates.free.shape[1]
+        squares, sums = scheduler.shards.reduce(partial(_presence, width, chosen), 32 * width).sums
+        one_sided = (squares.min(axis=0) == 0) & (squares.max(axis=0) > 0) & (coordinates.anchor == 0)
         direction[row] = np.where(one_sided, (sums[1] - sums[0]) / squares.sum(axis=0).clip(1e-300), 0)
-    flat = stopping.escape_part(objective, space.flatten(direction))
+    flat = stopping.escape_part(objective, coordinates.flatten(direction))
     # A feature with both signs does not separate, and would hide those that do: try the likeliest few alone.
-    for coordinate in np.argsort(-(1 + space.fill[space.feature]) * (flat != 0))[: min(5, np.count_nonzero(flat))]:
-        alone = space.from_model(space.expand(np.where(np.arange(len(flat)) == coordinate, 10 * flat, 0)))
-        if stopping.separates(sweeper.run([objective.evaluate(np.zeros(space.size), Want(direction=alone))])[0]):
+    for coordinate in np.argsort(-(1 + coordinates.fill[coordinates.feature]) * (flat != 0))[
+        : min(5, np.count_nonzero(flat))
+    ]:
+        alone = coordinates.from_model(coordinates.expand(np.where(np.arange(len(flat)) == coordinate, 10 * flat, 0)))
+        if stopping.separates(
+            scheduler.run([objective.evaluate(np.zeros(coordinates.size), Request(direction=alone))])[0]
+        ):
             return alone
     return None

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Passes, Point
-from lr_spark.core.sweep import Task
+from lr_spark.core.passes import Target
 from lr_spark.errors import InputError
 from lr_spark.features.columns import MAX_COEFFICIENTS
 from lr_spark.features.vectors import too_wide
 from lr_spark.progress import log, status
 from lr_spark.solvers.solution import Stop
+from lr_spark.training.fitter import Fitter
 from lr_spark.training.problem import Problem
-from lr_spark.training.runner import Runner
 
 PATH_FEATURES = 1000  # path.parquet keeps those with the largest effects
 
@@ -34,25 +34,25 @@ class Step:
 class Tuned:
     reg_param: float
     l1_ratio: float
-    starts: list[Array]  # for each task
+    starts: list[Array]  # for each target
     curve: pa.Table
     path: pa.Table
 
 
-def tune(runner: Runner) -> Tuned:
-    problem, options = runner.problem, runner.problem.options
+def tune(fitter: Fitter) -> Tuned:
+    problem, options = fitter.problem, fitter.problem.options
     _check(problem)
-    paths = _paths(runner)
+    paths = _paths(fitter)
     folds = [*range(options.cv or 0), None]
-    lanes = list(product(paths, folds, problem.tasks))
-    walks = [_walk(runner, ratio, paths[ratio], fold, task) for ratio, fold, task in lanes]
-    steps = dict(zip(lanes, runner.sweeper.run(walks), strict=True))
+    lanes = list(product(paths, folds, problem.targets))
+    walks = [_walk(fitter, ratio, paths[ratio], fold, target) for ratio, fold, target in lanes]
+    steps = dict(zip(lanes, fitter.scheduler.run(walks), strict=True))
     rows, solutions = [], []
     for ratio, path in paths.items():
         for index, reg_param in enumerate(path):
-            held = [[steps[ratio, fold, task][index] for task in problem.tasks] for fold in folds[:-1]]
-            solutions.append([np.asarray(steps[ratio, None, task][index].u, float) for task in problem.tasks])
-            nonzero = sum(int(np.count_nonzero(u[~problem.space.is_intercept])) for u in solutions[-1])
+            held = [[steps[ratio, fold, target][index] for target in problem.targets] for fold in folds[:-1]]
+            solutions.append([np.asarray(steps[ratio, None, target][index].u, float) for target in problem.targets])
+            nonzero = sum(int(np.count_nonzero(u[~problem.coordinates.is_intercept])) for u in solutions[-1])
             rows.append({"l1_ratio": ratio, "reg_param": reg_param, **_held_out_loss(held), "nonzero": nonzero})
     chosen = _choose(rows, options.cv_rule)
     if not all(row["converged"] for row in rows):
@@ -65,7 +65,7 @@ def tune(runner: Runner) -> Tuned:
 
 def _check(problem: Problem) -> None:
     options, classes = problem.options, problem.data.plan.encoding.classes
-    count = ((options.cv or 0) + 1) * len(options.l1_ratio) * len(problem.tasks) * problem.space.size
+    count = ((options.cv or 0) + 1) * len(options.l1_ratio) * len(problem.targets) * problem.coordinates.size
     if count > MAX_COEFFICIENTS:
         raise too_wide("Cross-validation", count)
     pairs = {(fold, classes.index(label)) for fold, label in problem.data.profile.fold_labels}
@@ -75,16 +75,16 @@ def _check(problem: Problem) -> None:
         raise InputError(f"With --cv {options.cv}, {cause}. Use fewer folds.")
 
 
-def _paths(runner: Runner) -> dict[float, list[float]]:
+def _paths(fitter: Fitter) -> dict[float, list[float]]:
     """From the λ that keeps every penalised coefficient at 0, down to one that hardly matters."""
-    problem, options = runner.problem, runner.problem.options
+    problem, options = fitter.problem, fitter.problem.options
     if options.reg_param:
         return {ratio: sorted(set(options.reg_param), reverse=True) for ratio in options.l1_ratio}
-    nulls = [runner.fit(f"null {t}", problem.objective(t, 1e30, 1), problem.null_start(t)) for t in problem.tasks]
-    weights = problem.objective(problem.tasks[0], 1, 1).penalty.l1
-    slopes = [np.abs(null.point.gradient[weights > 0]) / weights[weights > 0] for null in runner.sweeper.run(nulls)]
+    nulls = [fitter.fit(f"null {t}", problem.objective(t, 1e30, 1), problem.null_start(t)) for t in problem.targets]
+    weights = problem.objective(problem.targets[0], 1, 1).penalty.l1
+    slopes = [np.abs(null.point.gradient[weights > 0]) / weights[weights > 0] for null in fitter.scheduler.run(nulls)]
     top = max(float(np.concatenate(slopes).max(initial=0)), 1e-12) * 1.001
-    bottom = top * (1e-4 if problem.space.rows > problem.space.size else 1e-2)
+    bottom = top * (1e-4 if problem.coordinates.rows > problem.coordinates.size else 1e-2)
     return {
         ratio: np.geomspace(
             top / max(ratio, 0.01), bottom if ratio >= 0.5 else min(bottom, 0.1 / problem.weight), options.path_length
@@ -93,14 +93,14 @@ def _paths(runner: Runner) -> dict[float, list[float]]:
     }
 
 
-def _walk(runner: Runner, ratio: float, path: list[float], fold: int | None, task: Task) -> Passes[list[Step]]:
-    start: Array | Point = runner.problem.null_start(task)
+def _walk(fitter: Fitter, ratio: float, path: list[float], fold: int | None, target: Target) -> Passes[list[Step]]:
+    start: Array | Point = fitter.problem.null_start(target)
     steps = []
     for index, reg_param in enumerate(path):
         if fold is None:
-            status(f"Pass {runner.sweeper.passes}: cross-validating λ {index + 1} of {len(path)}")
-        objective = runner.problem.objective(task, reg_param, ratio, fold)
-        solution = yield from runner.fit(f"{ratio} {index} {fold} {task.positive}", objective, start)
+            status(f"Pass {fitter.scheduler.passes}: cross-validating λ {index + 1} of {len(path)}")
+        objective = fitter.problem.objective(target, reg_param, ratio, fold)
+        solution = yield from fitter.fit(f"{ratio} {index} {fold} {target.positive}", objective, start)
         start = point = solution.point
         kept = point.u.astype(np.float32) if fold is None else None
         steps.append(Step(point.held_out_loss, point.held_out_weight, solution.stop is Stop.CONVERGED, kept))
@@ -125,23 +125,23 @@ def _choose(rows: list[dict[str, float]], rule: str) -> int:
 
 
 def _path_table(problem: Problem, rows: list[dict[str, float]], solutions: list[list[Array]]) -> pa.Table:
-    space, encoding = problem.space, problem.data.plan.encoding
+    coordinates, encoding = problem.coordinates, problem.data.plan.encoding
     effect = np.zeros(encoding.width + 1)
-    for u in (u for tasks in solutions for u in tasks):
-        np.maximum.at(effect, space.feature, np.abs(u))
+    for u in (u for targets in solutions for u in targets):
+        np.maximum.at(effect, coordinates.feature, np.abs(u))
     features = np.sort(np.argsort(-effect[:-1])[: min(PATH_FEATURES, np.count_nonzero(effect[:-1]))])
     names = np.array([encoding.feature_name(feature) for feature in features], object)
     classes = np.array(problem.row_classes, object)
     tables = []
-    for row, tasks in zip(rows, solutions, strict=True):
-        coefficients = problem.coefficients(tasks)[:, features]
+    for row, targets in zip(rows, solutions, strict=True):
+        coefficients = problem.coefficients(targets)[:, features]
         columns = {
             "l1_ratio": np.full(coefficients.size, row["l1_ratio"]),
             "reg_param": np.full(coefficients.size, row["reg_param"]),
             "feature": pa.array(np.tile(names, len(classes)), pa.string()),
             "class": pa.array(np.repeat(classes, len(names)), pa.string()),
             "coefficient": coefficients.ravel(),
-            "effect": (coefficients * space.spread[features]).ravel(),
+            "effect": (coefficients * coordinates.spread[features]).ravel(),
         }
         tables.append(pa.table(columns))
     return pa.concat_tables(tables)

@@ -27,7 +27,7 @@ SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
 
 def _expected(model: FittedModel, label: str | None = None, needs_spark: bool = False) -> Expected:
     columns = model.encoding.columns
-    return Expected(tuple(column.name for column in columns), label, model.spelling, columns, needs_spark)
+    return Expected(tuple(column.name for column in columns), label, model.file_options, columns, needs_spark)
 
 
 def evaluate(options: EvaluateOptions) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def _fit(session: Session, options: TrainOptions, output: Place, earlier: Fitted
     versions = {role: each.table_version for role, each in inputs.items() if each.table_version}
     model = replace(
         fitted.model,
-        spelling=fitted.model.spelling | inputs["input"].file_options,
+        file_options=fitted.model.file_options | inputs["input"].file_options,
         summary=fitted.model.summary | ({"table_versions": versions} if versions else {}),
     )
     return replace(fitted, model=model)

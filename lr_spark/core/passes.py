@@ -1,4 +1,4 @@
-"""One pass over the blocks, answering any number of queries: folds, classes and trial points share it.
+"""One pass over the blocks, answering any number of requests: folds, classes and trial points share it.
 
 Everything here is a sum over rows; the driver divides by the total weight and adds the penalty.
 """
@@ -19,7 +19,7 @@ from lr_spark.core.shards import Shards
 
 
 @dataclass(frozen=True)
-class Task:
+class Target:
     """Which rows a fit sees, and what it predicts."""
 
     positive: int | None  # the class that is set against all others, or None for softmax
@@ -35,10 +35,10 @@ class Pooling(Enum):
 
 
 @dataclass(frozen=True)
-class Query(PacksArrays):
-    task: Task
+class BlockRequest(PacksArrays):
+    target: Target
     coefficients: Array
-    head: Array | None = None  # features whose dense Hessian is wanted
+    corner: Array | None = None  # features whose dense Hessian is wanted
     stride: int = 1  # that Hessian sums one row in so many
     scores: bool = False  # the outer product of the rows' gradients in place of the Hessian
     diagonal: bool = False
@@ -53,7 +53,7 @@ class Query(PacksArrays):
 
     @property
     def answer_bytes(self) -> int:
-        side = 0 if self.head is None else self.hessian_classes * (len(self.head) + 1)
+        side = 0 if self.corner is None else self.hessian_classes * (len(self.corner) + 1)
         return self.coefficients.nbytes * (1 + self.diagonal) + 8 * side**2
 
 
@@ -82,40 +82,40 @@ class Answers(list[Answer]):
         return Answers(mine.merge(theirs) for mine, theirs in zip(self, other, strict=True))
 
 
-def sweep(shards: Shards, queries: list[Query]) -> list[Answer]:
-    return shards.reduce(partial(answer_queries, queries), sum(query.answer_bytes for query in queries))
+def run_pass(shards: Shards, requests: list[BlockRequest]) -> list[Answer]:
+    return shards.reduce(partial(answer_requests, requests), sum(request.answer_bytes for request in requests))
 
 
-def answer_queries(queries: list[Query], blocks: Iterable[Block]) -> Answers:
-    stacked = np.concatenate([query.coefficients for query in queries])
+def answer_requests(requests: list[BlockRequest], blocks: Iterable[Block]) -> Answers:
+    stacked = np.concatenate([request.coefficients for request in requests])
     gradients = np.zeros(stacked.shape)
-    edges = np.cumsum([len(query.coefficients) for query in queries])[:-1]
+    edges = np.cumsum([len(request.coefficients) for request in requests])[:-1]
     answers = Answers(
-        Answer(gradient, diagonal=np.zeros(gradient.shape) if query.diagonal else None)
-        for query, gradient in zip(queries, np.split(gradients, edges), strict=True)
+        Answer(gradient, diagonal=np.zeros(gradient.shape) if request.diagonal else None)
+        for request, gradient in zip(requests, np.split(gradients, edges), strict=True)
     )
-    grams = [None if q.head is None else GramSum(q.head, q.hessian_classes, stacked.shape[1]) for q in queries]
+    grams = [None if q.corner is None else GramSum(q.corner, q.hessian_classes, stacked.shape[1]) for q in requests]
     with np.errstate(over="ignore", invalid="ignore"):  # a step that is far too long gives a loss that is not finite
         for block in blocks:
             margins = np.split(block.margins(stacked), edges)
-            residuals = [_add_block(block, *each) for each in zip(queries, margins, answers, grams, strict=True)]
+            residuals = [_add_block(block, *each) for each in zip(requests, margins, answers, grams, strict=True)]
             block.add_sums(np.concatenate(residuals), gradients)
         for answer, gram in zip(answers, grams, strict=True):
             answer.hessian = None if gram is None else gram.total()
     return answers
 
 
-def _add_block(block: Block, query: Query, margins: Array, answer: Answer, gram: GramSum | None) -> Array:
+def _add_block(block: Block, request: BlockRequest, margins: Array, answer: Answer, gram: GramSum | None) -> Array:
     """Add all but the gradient, and return the row weights that give it."""
-    task = query.task
+    target = request.target
     assert block.labels is not None
-    labels = block.labels if task.positive is None else block.labels == task.positive
+    labels = block.labels if target.positive is None else block.labels == target.positive
     rows = row_loss(margins, labels)
     weights = np.ones(block.rows) if block.weights is None else block.weights
-    if task.class_weights is not None:
-        weights = weights * np.array(task.class_weights)[block.labels]
-    if task.held_out is not None:
-        held_out = weights * (block.folds == task.held_out)
+    if target.class_weights is not None:
+        weights = weights * np.array(target.class_weights)[block.labels]
+    if target.held_out is not None:
+        held_out = weights * (block.folds == target.held_out)
         answer.held_out_loss += held_out @ rows.loss
         answer.held_out_weight += held_out.sum()
         weights = weights - held_out
@@ -124,30 +124,30 @@ def _add_block(block: Block, query: Query, margins: Array, answer: Answer, gram:
     if answer.diagonal is not None:
         block.add_squares(rows.variance * weights, answer.diagonal)
     if gram is not None:
-        answer.hessian_weight += _add_hessian(block, query, rows, weights, gram)
-    if query.direction is not None:
-        change = block.times(query.direction)
-        if query.product:
-            return (change if query.plain else rows.curvature_times(change)) * weights
+        answer.hessian_weight += _add_hessian(block, request, rows, weights, gram)
+    if request.direction is not None:
+        change = block.times(request.direction)
+        if request.product:
+            return (change if request.plain else rows.curvature_times(change)) * weights
         moved = gains(change, labels) * (weights > 0)
         answer.most_gained = max(answer.most_gained, moved.max())
         answer.most_lost = max(answer.most_lost, -moved.min())
     return rows.residual * weights
 
 
-def _add_hessian(block: Block, query: Query, rows: RowLoss, weights: Array, gram: GramSum) -> float:
+def _add_hessian(block: Block, request: BlockRequest, rows: RowLoss, weights: Array, gram: GramSum) -> float:
     """Return the weight of the rows that were sampled."""
-    values = rows.residual if query.scores else rows.probability
-    if query.stride > 1:
-        sample = block.sample_rows(query.stride)
+    values = rows.residual if request.scores else rows.probability
+    if request.stride > 1:
+        sample = block.sample_rows(request.stride)
         block, weights, values = block.take(sample), weights[sample], values[:, sample]
     weighted, binary = values * weights, len(values) == 1
-    if query.plain:
+    if request.plain:
         gram.add(block, weights[None], np.ones((1, block.rows)))
-    elif query.pooling and not binary:
-        pooled = values.min(axis=0) if query.pooling is Pooling.LEAST else (values * (1 - values)).mean(axis=0)
+    elif request.pooling and not binary:
+        pooled = values.min(axis=0) if request.pooling is Pooling.LEAST else (values * (1 - values)).mean(axis=0)
         gram.add(block, weights[None], pooled[None])
-    elif query.scores:
+    elif request.scores:
         gram.add(block, weighted, weighted if binary else -weighted)
     else:
         gram.add(block, weighted, 1 - values if binary else values)

@@ -13,7 +13,7 @@ from lr_spark.core.matrix import Array
 
 
 @dataclass(frozen=True)
-class Space:
+class Coordinates:
     """Per-feature arrays end with an entry for the intercept."""
 
     free: Array  # K × (features + 1): the coefficients that are fitted; the rest stay 0
@@ -46,7 +46,7 @@ class Space:
         return self.indicator[self.feature]
 
     @cached_property
-    def pooled(self) -> "Space":
+    def pooled(self) -> "Coordinates":
         """With one coordinate for each feature that some class fits."""
         return self if self.classes == 1 else replace(self, free=self.free.max(axis=0, keepdims=True))
 
@@ -124,20 +124,20 @@ class Space:
         varies = self.mean_square > 0
         return self.flatten(np.where(varies, squares / np.where(varies, self.mean_square, 1), squares[:, -1:]))
 
-    def features_of(self, coordinates: Array) -> Array:
-        return np.unique(self.feature[coordinates[~self.is_intercept[coordinates]]])
+    def features_of(self, chosen: Array) -> Array:
+        return np.unique(self.feature[chosen[~self.is_intercept[chosen]]])
 
-    def pull_hessian(self, hessian: Array, coordinates: Array) -> Array:
+    def pull_hessian(self, hessian: Array, chosen: Array) -> Array:
         """From the blocks' (K, size, K, size) over `features_of(coordinates)` and the intercept."""
-        features = np.append(self.features_of(coordinates), self.free.shape[1] - 1)
+        features = np.append(self.features_of(chosen), self.free.shape[1] - 1)
         centre = self.centre[features]
         hessian = hessian - hessian[:, -1:] * centre[:, None, None]
         hessian -= hessian[..., -1:] * centre
         square = hessian.reshape(self.classes * len(features), -1)
-        if len(coordinates) < len(square):
-            classes = self._places[coordinates] // self.free.shape[1]
-            chosen = classes * len(features) + np.searchsorted(features, self.feature[coordinates])
-            square = square[np.ix_(chosen, chosen)]
-        square *= self.unit[coordinates]
-        square *= self.unit[coordinates, None]
+        if len(chosen) < len(square):
+            classes = self._places[chosen] // self.free.shape[1]
+            places = classes * len(features) + np.searchsorted(features, self.feature[chosen])
+            square = square[np.ix_(places, places)]
+        square *= self.unit[chosen]
+        square *= self.unit[chosen, None]
         return square

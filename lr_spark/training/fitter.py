@@ -11,18 +11,18 @@ from lr_spark.core.objective import Objective, Passes, Point
 from lr_spark.core.shards import MemoryShards
 from lr_spark.progress import status
 from lr_spark.solvers.budget import preconditioner
-from lr_spark.solvers.lockstep import Sweeper
+from lr_spark.solvers.scheduler import PassScheduler
 from lr_spark.solvers.solution import Settings, Solution
 from lr_spark.solvers.solve import DEFAULT_MAX_ITER, Solver, fastest_for
 from lr_spark.training.checkpoint import Checkpoint
 from lr_spark.training.problem import Problem
 
 
-class Runner:
-    def __init__(self, problem: Problem, sweeper: Sweeper, checkpoint: Checkpoint, tol: float) -> None:
+class Fitter:
+    def __init__(self, problem: Problem, scheduler: PassScheduler, checkpoint: Checkpoint, tol: float) -> None:
         options = problem.options
-        self.problem, self.sweeper, self.checkpoint, self.tol = problem, sweeper, checkpoint, tol
-        name = fastest_for(problem.space) if options.solver == "auto" else options.solver
+        self.problem, self.scheduler, self.checkpoint, self.tol = problem, scheduler, checkpoint, tol
+        name = fastest_for(problem.coordinates) if options.solver == "auto" else options.solver
         self.solver = Solver(
             name,
             options.learning_rate,
@@ -31,7 +31,7 @@ class Runner:
             shares_max_iter=options.max_iter is not None,
         )
         self.max_iter = DEFAULT_MAX_ITER[self.solver.name] if options.max_iter is None else options.max_iter
-        self.latest: dict[str, tuple[float, float]] = {}  # the objective and gap of each task's final fit
+        self.latest: dict[str, tuple[float, float]] = {}  # the objective and gap of each target's final fit
         self.history: list[dict[str, float]] = []
         self.began = time.monotonic()
 
@@ -53,7 +53,7 @@ class Runner:
     def _record(self, name: str, value: float, gap: float) -> None:
         self.latest[name] = (value, gap)
         values, gaps = zip(*self.latest.values(), strict=True)
-        entry = {"pass": self.sweeper.passes, "objective": sum(values), "gap": max(gaps)}
+        entry = {"pass": self.scheduler.passes, "objective": sum(values), "gap": max(gaps)}
         if self.history and self.history[-1]["pass"] == entry["pass"]:
             self.history.pop()
         self.history.append(entry | {"seconds": round(time.monotonic() - self.began, 3)})
@@ -62,27 +62,30 @@ class Runner:
 
     def first_fit(self, name: str, objective: Objective, given: Array | None, rough: bool) -> Passes[Solution]:
         """From a warm start or a fit to the sample, unless that is worse than the intercepts alone."""
-        start: Array | Point = self.problem.null_start(objective.task)
+        start: Array | Point = self.problem.null_start(objective.target)
         if self.solver.learning_rate is not None:
-            start = np.zeros(objective.space.size)
+            start = np.zeros(objective.coordinates.size)
         elif name not in self.checkpoint.restored:
             guess = self._sample_fit(objective) if given is None else objective.penalty.clip(given)
             if guess is not None:
-                want = None if self.solver.name == "gd" else preconditioner(objective, None)
-                point, shares = (yield from objective.evaluate(guess, want)), self.problem.shares(objective.task)
+                request = None if self.solver.name == "gd" else preconditioner(objective, None)
+                point, shares = (yield from objective.evaluate(guess, request)), self.problem.shares(objective.target)
                 if objective.value(point) < -shares @ np.log(shares) or self.problem.options.no_intercept:
                     start = point
         return (yield from self.fit(name, objective, start, final=True, rough=rough))
 
     def _sample_fit(self, objective: Objective) -> Array | None:
-        sample, space = self.problem.data.sample, objective.space
+        sample, coordinates = self.problem.data.sample, objective.coordinates
         rows = sum(block.rows for block in sample)
-        if rows * self.problem.shares(objective.task).min() < 2 * space.size / space.classes or not self.max_iter:
+        if (
+            rows * self.problem.shares(objective.target).min() < 2 * coordinates.size / coordinates.classes
+            or not self.max_iter
+        ):
             return None
         # A little ridge, because a sample may be separable where the data is not.
-        penalty = replace(objective.penalty, l2=objective.penalty.l2 + ~space.is_intercept / rows)
+        penalty = replace(objective.penalty, l2=objective.penalty.l2 + ~coordinates.is_intercept / rows)
         entries = sum(block.entries for block in sample)
-        small = Objective(replace(space, rows=rows, entries=entries), objective.task, penalty)
-        settings = Settings(space.size / rows / 10, min(self.max_iter, 300), rough=True)
-        fit = self.solver.solve(small, self.problem.null_start(objective.task), settings)
-        return Sweeper(MemoryShards([sample])).run([fit])[0].point.u
+        small = Objective(replace(coordinates, rows=rows, entries=entries), objective.target, penalty)
+        settings = Settings(coordinates.size / rows / 10, min(self.max_iter, 300), rough=True)
+        fit = self.solver.solve(small, self.problem.null_start(objective.target), settings)
+        return PassScheduler(MemoryShards([sample])).run([fit])[0].point.u

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from lr_spark.core.objective import Passes
+from lr_spark.core.passes import Answer, BlockRequest, run_pass
 from lr_spark.core.shards import Shards
-from lr_spark.core.sweep import Answer, Query, sweep
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ def together(fits: Sequence[Passes[T]]) -> Passes[list[T]]:
     results: dict[int, T] = {}
     replies: dict[int, list[Answer] | None] = dict.fromkeys(range(len(fits)))
     while True:
-        asked: dict[int, list[Query]] = {}
+        asked: dict[int, list[BlockRequest]] = {}
         for index, reply in replies.items():
             try:
                 asked[index] = next(fits[index]) if reply is None else fits[index].send(reply)
@@ -23,12 +23,12 @@ def together(fits: Sequence[Passes[T]]) -> Passes[list[T]]:
                 results[index] = finished.value
         if not asked:
             return [results[index] for index in range(len(fits))]
-        answers = iter((yield [query for queries in asked.values() for query in queries]))
-        replies = {index: [next(answers) for _ in queries] for index, queries in asked.items()}
+        answers = iter((yield [request for requests in asked.values() for request in requests]))
+        replies = {index: [next(answers) for _ in requests] for index, requests in asked.items()}
 
 
-class Sweeper:
-    """Answers queries from the shards and counts the passes."""
+class PassScheduler:
+    """Answers requests from the shards and counts the passes."""
 
     def __init__(self, shards: Shards) -> None:
         self.shards, self.passes = shards, 0
@@ -36,10 +36,10 @@ class Sweeper:
     def run(self, fits: Sequence[Passes[T]]) -> list[T]:
         everything = together(fits)
         try:
-            queries = next(everything)
+            requests = next(everything)
             while True:
-                answers = sweep(self.shards, queries)
+                answers = run_pass(self.shards, requests)
                 self.passes += 1
-                queries = everything.send(answers)
+                requests = everything.send(answers)
         except StopIteration as finished:
             return finished.value

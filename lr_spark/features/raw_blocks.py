@@ -1,6 +1,6 @@
-"""An Arrow batch becomes a chunk: its numbers in final form, before the encoding is known.
+"""An Arrow batch becomes a raw block: its numbers in final form, before the encoding is known.
 
-A chunk numbers its levels and vector entries locally. Once all the data has been seen, `Encoding.bind` only has to
+A raw block numbers its levels and vector entries locally. Once all the data has been seen, `Encoding.bind` only has to
 say which feature each local column is, so the data is read and written once.
 """
 
@@ -25,7 +25,7 @@ from lr_spark.options import CellOptions
 
 
 @dataclass(frozen=True)
-class Chunk:
+class RawBlock:
     rows: int
     scalars: Dense  # less `shift`, and 0 where missing
     shift: Array
@@ -51,10 +51,10 @@ class UsedEntries:
     bits: Array
 
     @staticmethod
-    def of(number: int, size: int, chunks: Iterable[Chunk]) -> "UsedEntries":
+    def of(number: int, size: int, raw_blocks: Iterable[RawBlock]) -> "UsedEntries":
         occurs = np.zeros(size, bool)
-        for chunk in chunks:
-            occurs[chunk.vectors[number].indices] = True
+        for raw in raw_blocks:
+            occurs[raw.vectors[number].indices] = True
         return UsedEntries(np.packbits(occurs))
 
     def merge(self, other: "UsedEntries") -> "UsedEntries":
@@ -66,7 +66,7 @@ class UsedEntries:
 
 
 @dataclass(frozen=True)
-class Chunker:
+class BatchParser:
     """How to read a batch, in training and in scoring alike."""
 
     columns: tuple[Column, ...]
@@ -95,7 +95,7 @@ class Chunker:
     def _role_column(self, name: str) -> Column:
         return Column(name, Kind.NUMBER, notation=Notation(self.cell_options.decimal))
 
-    def read(self, batch: pa.RecordBatch, profile: Profile) -> Chunk | None:
+    def read(self, batch: pa.RecordBatch, profile: Profile) -> RawBlock | None:
         """None if no row is left, or a column has a fault. What was seen is added to `profile`."""
         folds = None
         if self.split:
@@ -118,7 +118,7 @@ class Chunker:
             labels = labels and (labels[0][kept], labels[1])
             weights, offsets, folds = (None if each is None else each[kept] for each in (weights, offsets, folds))
         rows, seen = int(kept.sum()), Profile()
-        chunk = Chunk(
+        raw = RawBlock(
             rows,
             *self._scalars(cells, rows, weights, seen),
             *self._codes(cells, rows, profile),
@@ -129,11 +129,11 @@ class Chunker:
             offsets,
             folds,
         )
-        seen.counts.update(rows=rows, entries=rows + sum(matrix.entries for matrix in chunk.matrices))
-        _count_labels(chunk, seen)
+        seen.counts.update(rows=rows, entries=rows + sum(matrix.entries for matrix in raw.matrices))
+        _count_labels(raw, seen)
         if len(profile.merge(seen).labels) > 3 * MAX_CLASSES:
             raise too_many_classes(str(self.label), profile.labels)
-        return None if profile.faults else chunk
+        return None if profile.faults else raw
 
     def _role(self, cells: dict[str, pa.Array], name: str | None, role: str, profile: Profile) -> Array | None:
         if name is None:
@@ -293,15 +293,15 @@ def _counted(codes: Array, levels: pa.Array) -> tuple[pa.Array, Array]:
     return levels.drop_null(), rows[levels.is_valid().to_numpy(zero_copy_only=False)]
 
 
-def _count_labels(chunk: Chunk, seen: Profile) -> None:
-    if chunk.label_codes is None:
+def _count_labels(raw: RawBlock, seen: Profile) -> None:
+    if raw.label_codes is None:
         return
-    values = chunk.label_values
-    rows, weights = (np.bincount(chunk.label_codes, each, len(values)) for each in (None, chunk.weights))
+    values = raw.label_values
+    rows, weights = (np.bincount(raw.label_codes, each, len(values)) for each in (None, raw.weights))
     for code in np.flatnonzero(rows):
         seen.labels[str(values[code])] += int(rows[code])
         seen.label_weights[str(values[code])] += weights[code].item()
-    if chunk.folds is not None:
-        pairs = np.bincount(chunk.folds.astype(np.intp) * len(values) + chunk.label_codes)
+    if raw.folds is not None:
+        pairs = np.bincount(raw.folds.astype(np.intp) * len(values) + raw.label_codes)
         for pair in np.flatnonzero(pairs).tolist():
             seen.fold_labels[pair // len(values), str(values[pair % len(values)])] += int(pairs[pair])
