@@ -20,7 +20,7 @@ SOLVERS = ["newton", "lbfgs", "gd"]
 def wide(monkeypatch):
     """Small models take the paths of wide ones."""
     monkeypatch.setattr(budget, "DENSE_LIMIT", 4)
-    monkeypatch.setattr(budget, "WIDE_HEAD", 3)
+    monkeypatch.setattr(budget, "WIDE_CORNER", 3)
 
 
 @pytest.mark.parametrize("seed", range(56))

@@ -9,7 +9,7 @@ from support import matrix_of, numbers, objective, table_of
 import lr_spark
 from lr_spark.solvers import budget
 
-WIDTHS = {"narrow": {}, "wide": {"DENSE_LIMIT": 4, "WIDE_HEAD": 3}, "too wide for a Gram matrix": {"GRAM_LIMIT": 0}}
+WIDTHS = {"narrow": {}, "wide": {"DENSE_LIMIT": 4, "WIDE_CORNER": 3}, "too wide for a Gram matrix": {"GRAM_LIMIT": 0}}
 WIDTHS["too wide for a Gram matrix"] |= WIDTHS["wide"]
 
 
