@@ -71,7 +71,7 @@ class Objective:
 
     def gradient(self, point: Point) -> Array:
         """Of the smooth part: the loss and the L2 term."""
-        return point.gradient + self.penalty.l2 * point.u
+        return point.gradient + self.penalty.ridge.gradient(point.u)
 
     def least_penalised(self, u: Array) -> Array:
         """A point with the same probabilities, and a penalty as small as the known flat directions allow.
@@ -82,24 +82,25 @@ class Objective:
             return self._shifted_across_classes(u) if self.coordinates.classes > 1 else u
         if not self.coordinates.slack:
             return u
-        u = u.copy()
+        u, ridge = u.copy(), self.penalty.ridge
         for run in self.coordinates.slack:
             direction = 1 / self.coordinates.unit[run]
-            pull = self.penalty.l2[run] * direction
-            if (curvature := pull @ direction) > 0:
-                u[run] -= direction * (pull @ u[run] / curvature)
+            pull = ridge.weights[run] * direction
+            if (curvature := pull @ direction) > 0 and not ridge.coupled[run].any():
+                u[run] -= direction * (pull @ (u[run] if ridge.centre is None else u[run] - ridge.centre[run]) / curvature)
         return u
 
     def _shifted_across_classes(self, u: Array) -> Array:
         """Softmax lets a feature's coefficients all move by the same amount. L1 is least if their median is 0."""
         coordinates, penalty = self.coordinates, self.penalty
-        movable = (
-            coordinates.by_feature((penalty.l1 > 0) & np.isinf(penalty.lower) & np.isinf(penalty.upper)).min(axis=0) > 0
-        )
+        plain = (penalty.l1 > 0) & np.isinf(penalty.lower) & np.isinf(penalty.upper) & ~penalty.ridge.coupled
+        if penalty.ridge.centre is not None:
+            plain &= penalty.ridge.centre == 0
+        movable = coordinates.by_feature(plain).min(axis=0) > 0
         matrix = coordinates.by_feature(u)
         lopsided = movable & (np.abs(np.sign(matrix).sum(axis=0)) > (matrix == 0).sum(axis=0))
         own = matrix[:, lopsided]
-        l1, l2 = (coordinates.by_feature(weight)[0, lopsided] for weight in (penalty.l1, penalty.l2))
+        l1, l2 = (coordinates.by_feature(weight)[0, lopsided] for weight in (penalty.l1, penalty.ridge.weights))
         # With an L2 term too, the best shift is the median of the coefficients and these K + 1 values.
         steps = np.linspace(-1, 1, coordinates.classes + 1)[:, None]
         matrix[:, lopsided] -= np.median([*own, *own.mean(axis=0) + steps * l1 / np.maximum(l2, 1e-100)], axis=0)

@@ -1,4 +1,4 @@
-"""Σ l1·|u| + l2/2·u², within bounds, on a flat vector of coordinates."""
+"""Σ l1·|u| plus a quadratic, within bounds, on a flat vector of coordinates."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from lr_spark.core.matrix import Array
+from lr_spark.core.ridge import Ridge
 
 
 @dataclass(frozen=True)
 class Penalty:
     l1: Array
-    l2: Array
+    ridge: Ridge
     lower: Array
     upper: Array
 
@@ -21,13 +22,15 @@ class Penalty:
 
     @cached_property
     def absent(self) -> Array:
-        return (self.l1 == 0) & (self.l2 == 0)
+        return (self.l1 == 0) & (self.ridge.diagonal == 0)
 
-    def __getitem__(self, chosen: Array) -> "Penalty":
-        return Penalty(self.l1[chosen], self.l2[chosen], self.lower[chosen], self.upper[chosen])
+    def kinks_within(self, chosen: Array) -> "Penalty":
+        """The L1 term and the bounds of some coordinates, for a model that already holds the ridge."""
+        l1 = self.l1[chosen]
+        return Penalty(l1, Ridge(np.zeros(len(l1))), self.lower[chosen], self.upper[chosen])
 
     def value(self, u: Array) -> float:
-        return float(np.einsum("i,i,i", self.l2, u, u) / 2 + (0 if self.smooth else self.l1 @ np.abs(u)))
+        return self.ridge.value(u) + (0.0 if self.smooth else float(self.l1 @ np.abs(u)))
 
     def l1_change(self, u: Array, proposed: Array) -> float:
         return 0.0 if self.smooth else float(self.l1 @ (np.abs(proposed) - np.abs(u)))

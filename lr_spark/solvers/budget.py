@@ -75,7 +75,7 @@ def wide_hessian(objective: Objective, curvature: Curvature) -> CornerAndDiagona
     Collinear columns, such as a city and its zip codes, make the corner singular while L1 still slopes along them.
     An undamped step there is enormous, and ends at the first kink with next to no gain.
     """
-    hessian = CornerAndDiagonal.of(curvature, objective.penalty.l2)
+    hessian = CornerAndDiagonal.of(curvature, objective.penalty.ridge)
     return hessian.damped() if objective.penalty.l1.any() else hessian
 
 

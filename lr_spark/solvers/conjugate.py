@@ -51,7 +51,7 @@ class NewtonModel:
             return replace(self, last_gain=0.0)
         # Between exactly collinear columns the curvature is rounding, which must not earn an endless step.
         least = DAMPING * self.point.loss / self.objective.coordinates.classes / 10
-        bent = (yield from self.objective.hessian_times(self.point.u, step)) + (penalty.l2 + least) * step
+        bent = (yield from self.objective.hessian_times(self.point.u, step)) + penalty.ridge.times(step) + least * step
         curvature = max(float(step @ bent), least * float(step @ step), 1e-300)
         length = -proposal.slope / curvature
         if not penalty.smooth and length > 0.7:

@@ -8,6 +8,7 @@ import numpy as np
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Curvature, Objective, Passes, Point
 from lr_spark.core.passes import Pooling
+from lr_spark.core.ridge import Coupling, Ridge
 from lr_spark.solvers.budget import gram_fits, sample_stride, working_set
 from lr_spark.solvers.hessians import ByClass, CornerAndDiagonal, Hessian, Scaled
 from lr_spark.solvers.scheduler import together
@@ -35,18 +36,27 @@ class FeatureGram:
         return FeatureGram(objective, grams[0], grams[-1])
 
     @cached_property
-    def _l2(self) -> Array:
-        return self.objective.coordinates.by_feature(self.objective.penalty.l2).max(axis=0)
+    def _ridge(self) -> Ridge:
+        """Of one class. Every class that is fitted has the same."""
+        coordinates, ridge = self.objective.coordinates, self.objective.penalty.ridge
+        last_class = coordinates.size - np.count_nonzero(coordinates.free[-1])
+        places = np.flatnonzero(coordinates.free[-1, coordinates.pooled.feature])
+        couplings = [
+            Coupling(int(places[coupling.start - last_class]), coupling.matrix)
+            for coupling in ridge.couplings
+            if coupling.start >= last_class
+        ]
+        return Ridge(coordinates.by_feature(ridge.weights).max(axis=0), tuple(couplings))
 
     @cached_property
     def lower_bound(self) -> CornerAndDiagonal:
-        return CornerAndDiagonal.at_most(self.least, self._l2)
+        return CornerAndDiagonal.at_most(self.least, self._ridge)
 
     def preconditioner(self, diagonal: Array) -> Hessian:
         """The mean matrix for each class, scaled to that class's part of the Hessian's `diagonal`."""
         coordinates = self.objective.coordinates
         diagonals, free = coordinates.by_feature(diagonal), coordinates.free[:, coordinates.pooled.feature]
-        shared = CornerAndDiagonal.of(replace(self.mean, diagonal=diagonals.mean(axis=0)), self._l2)
+        shared = CornerAndDiagonal.of(replace(self.mean, diagonal=diagonals.mean(axis=0)), self._ridge)
         if coordinates.classes == 1:
             return shared
         scales = diagonals.sum(axis=1) / diagonals.sum() * coordinates.classes

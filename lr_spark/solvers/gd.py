@@ -17,7 +17,7 @@ class Examiner:
     def __init__(self, objective: Objective, settings: Settings) -> None:
         self.objective, self.settings = objective, settings
         steepest = stopping.steepest_diagonal(objective)
-        self.floor, self.diagonal = stopping.Floor.below(objective, steepest), steepest + objective.penalty.l2
+        self.floor, self.diagonal = stopping.Floor.below(objective, steepest), steepest + objective.penalty.ridge.diagonal
         self.understatement = 10.0
 
     def gap(self, point: Point) -> Passes[Gap]:
@@ -44,7 +44,7 @@ def accelerated(objective: Objective, start: Array | Point, settings: Settings) 
     while gap.size > settings.tol:
         if iteration >= settings.max_iter or smoothness > 1e30:
             return Solution(point, Stop.STALLED if smoothness > 1e30 else Stop.MAX_ITER, gap, iteration)
-        curvature = smoothness + penalty.l2
+        curvature = smoothness + penalty.ridge.greatest_curvature
         u = penalty.proximal_step(ahead.u, objective.gradient(ahead), curvature)
         step = u - ahead.u
         running = 1.0 if (curvature * step) @ (u - point.u) < 0 else momentum  # restart when it runs uphill
@@ -69,7 +69,7 @@ def textbook(rate: float, objective: Objective, start: Array | Point, settings: 
     """θ ← θ − rate·∇F in the data's own units."""
     coordinates, scaled, examiner = objective.coordinates, objective.penalty, Examiner(objective, settings)
     penalty = Penalty(
-        scaled.l1 / coordinates.unit, scaled.l2, scaled.lower * coordinates.unit, scaled.upper * coordinates.unit
+        scaled.l1 / coordinates.unit, scaled.ridge, scaled.lower * coordinates.unit, scaled.upper * coordinates.unit
     )
     point = start if isinstance(start, Point) else (yield from objective.evaluate(start))
     theta = coordinates.flatten(coordinates.to_model(point.u))

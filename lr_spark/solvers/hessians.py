@@ -8,6 +8,7 @@ from scipy import linalg
 
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Curvature
+from lr_spark.core.ridge import Ridge
 from lr_spark.solvers.corner import Corner
 
 TINY_CURVATURE = 1e-30
@@ -34,7 +35,7 @@ class CornerAndDiagonal:
     diagonal: Array
 
     @staticmethod
-    def of(curvature: Curvature, l2: Array) -> "CornerAndDiagonal":
+    def of(curvature: Curvature, ridge: Ridge) -> "CornerAndDiagonal":
         dense = curvature.dense.copy()
         own = dense.diagonal().clip(0)
         floor = TINY_CURVATURE
@@ -42,15 +43,16 @@ class CornerAndDiagonal:
             # A sample can miss a rare feature altogether. Coordinates are standardised, so its peers give a hint.
             hint = np.median(own) / 5 if curvature.diagonal is None else curvature.diagonal[curvature.corner]
             own = np.maximum(own, hint / 4)
-        np.fill_diagonal(dense, own + l2[curvature.corner] + floor)
+        np.fill_diagonal(dense, own + floor)
+        ridge.add_corner(curvature.corner, dense)
         # A rare feature's curvature comes from a few rows and swings from step to step; the mean steadies it.
         elsewhere = 0 if curvature.diagonal is None else (curvature.diagonal + curvature.diagonal.mean()) / 2
-        return CornerAndDiagonal(curvature.corner, Corner.of(dense), elsewhere + l2 + floor)
+        return CornerAndDiagonal(curvature.corner, Corner.of(dense), elsewhere + ridge.diagonal + floor)
 
     @staticmethod
-    def at_most(curvature: Curvature, l2: Array) -> "CornerAndDiagonal":
+    def at_most(curvature: Curvature, ridge: Ridge) -> "CornerAndDiagonal":
         """No larger than the true Hessian, since the rows outside the sample only add curvature."""
-        return CornerAndDiagonal.of(Curvature(curvature.corner, curvature.dense * curvature.share, None, 1.0), l2)
+        return CornerAndDiagonal.of(Curvature(curvature.corner, curvature.dense * curvature.share, None, 1.0), ridge)
 
     def damped(self) -> "CornerAndDiagonal":
         return replace(self, dense=self.dense.damped())

@@ -31,7 +31,7 @@ class Memory:
     def at(objective: Objective, point: Point, secants: tuple[Secant, ...] = ()) -> "Memory":
         assert point.curvature is not None
         if is_narrow(objective.coordinates):
-            base = CornerAndDiagonal.of(point.curvature, objective.penalty.l2)
+            base = CornerAndDiagonal.of(point.curvature, objective.penalty.ridge)
         else:
             base = wide_hessian(objective, point.curvature)
         floor = stopping.Floor.below(objective, point.curvature.whole_diagonal)
@@ -42,7 +42,7 @@ class Memory:
 
     def after(self, objective: Objective, start: Point, reached: Point) -> "Memory":
         step, change = reached.u - start.u, reached.gradient - start.gradient
-        change += objective.penalty.l2 * step
+        change += objective.penalty.ridge.times(step)
         bend = float(step @ change)
         secants = (*self.secants, Secant(step, change, bend))[-SECANTS:] if bend > 0 else self.secants
         if reached.curvature is None:

@@ -36,7 +36,7 @@ def newton(objective: Objective, start: Array | Point, settings: Settings) -> Pa
         if iteration >= settings.max_iter or futile > 5:
             return Solution(point, Stop.STALLED if futile > 5 else Stop.MAX_ITER, gap, iteration)
         if narrow:
-            hessian = CornerAndDiagonal.of(point.curvature, objective.penalty.l2)
+            hessian = CornerAndDiagonal.of(point.curvature, objective.penalty.ridge)
             proposal = propose(point.u, objective.gradient(point), hessian, objective.penalty)
             if not objective.penalty.smooth:
                 proposal = replace(proposal, proposed=objective.least_penalised(proposal.proposed))

@@ -33,7 +33,7 @@ def propose(u: Array, gradient: Array, hessian: Hessian, penalty: Penalty, round
     if not working.any():
         return Proposal(proposed, 0.0, 0.0)
     proposed[working], gain = _minimise(
-        u[working], gradient[working], hessian.within(working), penalty[working], rounds
+        u[working], gradient[working], hessian.within(working), penalty.kinks_within(working), rounds
     )
     return Proposal(proposed, gain, float(gradient @ (proposed - u)) + penalty.l1_change(u, proposed))
 

@@ -42,10 +42,10 @@ class Solver:
             solution = yield from self._handed_over(objective, solution, settings)
         if solution.stop is Stop.SEPARATED and self.persevere and self.learning_rate is None:
             # A trace of ridge gives a finite point at which the loss has all but reached its floor.
-            ridge = replace(objective.penalty, l2=objective.penalty.l2 + 1e-12 * ~objective.coordinates.is_intercept)
+            ridge = objective.penalty.ridge.plus(1e-12 * ~objective.coordinates.is_intercept)
             limits = replace(settings, max_iter=min(100, max(0, settings.max_iter - solution.iterations)))
             far = yield from (newton if is_narrow(objective.coordinates) else lbfgs)(
-                replace(objective, penalty=ridge), solution.point, limits
+                replace(objective, penalty=replace(objective.penalty, ridge=ridge)), solution.point, limits
             )
             return replace(solution, point=far.point, iterations=solution.iterations + far.iterations)
         return solution

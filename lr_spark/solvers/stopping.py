@@ -28,7 +28,7 @@ def newton_decrement(objective: Objective, point: Point) -> Gap:
     curvature, penalty = point.curvature, objective.penalty
     if curvature is None or len(curvature.corner) < len(point.u):
         return UNKNOWN
-    hessian, gradient = CornerAndDiagonal.at_most(curvature, penalty.l2), objective.gradient(point)
+    hessian, gradient = CornerAndDiagonal.at_most(curvature, penalty.ridge), objective.gradient(point)
     if penalty.smooth:
         gap = 2 * propose(point.u, gradient, hessian, penalty).gain
     else:
@@ -45,7 +45,7 @@ def shows_one_optimum(objective: Objective, point: Point) -> bool:
     if point.curvature is None:
         return False
     last_class = np.arange(coordinates.size) >= coordinates.size - np.count_nonzero(coordinates.free[-1])
-    return CornerAndDiagonal.at_most(point.curvature, penalty.l2).within(penalty.absent & last_class).has_full_rank
+    return CornerAndDiagonal.at_most(point.curvature, penalty.ridge).within(penalty.absent & last_class).has_full_rank
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Floor:
     @staticmethod
     def of_penalty(objective: Objective, diagonal: Array) -> "Floor":
         """The L2 term's curvature, if every feature has one. `diagonal` is that of the loss's Hessian."""
-        l2, is_intercept = objective.penalty.l2, objective.coordinates.is_intercept
+        l2, is_intercept = objective.penalty.ridge.least_curvature, objective.coordinates.is_intercept
         weakest = l2[~is_intercept].min(initial=np.inf)
         if weakest == 0:
             return Floor(None, UNKNOWN.method)
@@ -82,13 +82,13 @@ class Floor:
 
 def _likely_curvature(objective: Objective, diagonal: Array) -> Array:
     penalty, diagonal = objective.penalty, diagonal.clip(TINY_CURVATURE)
-    if penalty.l2.any() or not penalty.l1.any():
-        return np.maximum(penalty.l2, diagonal / FLATTEST)
+    if penalty.ridge.weights.any() or not penalty.l1.any():
+        return np.maximum(penalty.ridge.least_curvature, diagonal / FLATTEST)
     # Along collinear indicators only L1 acts. Its kinks lie within about one unit of log-odds, and add up to this.
     kinks = np.where(
         objective.coordinates.is_indicator & (penalty.l1 > 0), penalty.l1 * objective.coordinates.unit, np.inf
     )
-    return np.minimum(diagonal / FLATTEST_UNDER_L1, kinks)
+    return np.maximum(penalty.ridge.least_curvature, np.minimum(diagonal / FLATTEST_UNDER_L1, kinks))
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Distance:
     def from_slopes(self, u: Array, slopes: Array) -> float:
         """`slopes` is a subgradient."""
         penalty = self.objective.penalty
-        gains = slopes**2 / (2 * np.maximum(penalty.l2, DAMPING * self.diagonal.clip(TINY_CURVATURE)))
+        gains = slopes**2 / (2 * np.maximum(penalty.ridge.least_curvature, DAMPING * self.diagonal.clip(TINY_CURVATURE)))
         # The terms of L1's duality gap: a coefficient may be given up, or grow until its penalty outweighs the loss.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             under_l1 = np.abs(slopes * u) + self.value * (slopes / penalty.l1) ** 2

@@ -83,7 +83,7 @@ class Fitter:
         ):
             return None
         # A little ridge, because a sample may be separable where the data is not.
-        penalty = replace(objective.penalty, l2=objective.penalty.l2 + ~coordinates.is_intercept / rows)
+        penalty = replace(objective.penalty, ridge=objective.penalty.ridge.plus(~coordinates.is_intercept / rows))
         entries = sum(block.entries for block in sample)
         small = Objective(replace(coordinates, rows=rows, entries=entries), objective.target, penalty)
         settings = Settings(coordinates.size / rows / 10, min(self.max_iter, 300), rough=True)

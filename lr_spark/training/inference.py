@@ -48,7 +48,7 @@ def polished(objective: Objective, point: Point) -> Passes[Point]:
     while True:
         point = yield from objective.evaluate(u, Request(np.arange(len(u))))
         assert point.curvature is not None
-        step = CornerAndDiagonal.of(point.curvature, objective.penalty.l2).solve(point.gradient)
+        step = CornerAndDiagonal.of(point.curvature, objective.penalty.ridge).solve(point.gradient)
         length = float(np.abs(step).max(initial=0))
         if length < NEGLIGIBLE_STEP or not length < last_length:
             return replace(point, u=u - step) if length < NEGLIGIBLE_STEP else point

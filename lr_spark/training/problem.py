@@ -10,6 +10,7 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective
 from lr_spark.core.passes import Target
 from lr_spark.core.penalty import Penalty
+from lr_spark.core.ridge import Ridge
 from lr_spark.errors import InputError
 from lr_spark.features.columns import Kind
 from lr_spark.features.names import Names, listed
@@ -168,7 +169,7 @@ class Problem:
 
     def objective(self, target: Target, reg_param: float, l1_ratio: float, held_out: int | None = None) -> Objective:
         l1, l2 = self._penalty_weights
-        penalty = Penalty(reg_param * l1_ratio * l1, reg_param * (1 - l1_ratio) * l2, *self._coordinate_bounds)
+        penalty = Penalty(reg_param * l1_ratio * l1, Ridge(reg_param * (1 - l1_ratio) * l2), *self._coordinate_bounds)
         return Objective(self.coordinates, replace(target, held_out=held_out), penalty)
 
     @cached_property

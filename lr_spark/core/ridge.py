@@ -1,0 +1,92 @@
+"""The quadratic part of a penalty: (u − centre)ᵀP(u − centre) / 2, on a flat vector of coordinates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """A positive definite part of P that ties a run of coordinates together, as a curve's smoothness does."""
+
+    start: int
+    matrix: Array
+
+    @property
+    def run(self) -> slice:
+        return slice(self.start, self.start + len(self.matrix))
+
+    @cached_property
+    def least_curvature(self) -> Array:
+        """A diagonal that is at most the matrix."""
+        scale = np.sqrt(self.matrix.diagonal())
+        return max(0.0, np.linalg.eigvalsh(self.matrix / scale / scale[:, None])[0]) * scale**2
+
+    def among(self, chosen: Array) -> "Coupling":
+        """Its rows and columns among some coordinates (sorted), and numbered as they are there."""
+        first, last = np.searchsorted(chosen, [self.run.start, self.run.stop])
+        own = chosen[first:last] - self.start
+        return Coupling(int(first), self.matrix[np.ix_(own, own)])
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """P is the diagonal matrix of `weights`, plus the couplings, which do not overlap."""
+
+    weights: Array
+    couplings: tuple[Coupling, ...] = ()
+    centre: Array | None = None  # None is 0
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return self._weights_plus([coupling.matrix.diagonal() for coupling in self.couplings])
+
+    @cached_property
+    def least_curvature(self) -> Array:
+        """A diagonal that is at most P, so that it bounds the distance to the minimum."""
+        return self._weights_plus([coupling.least_curvature for coupling in self.couplings])
+
+    @cached_property
+    def greatest_curvature(self) -> Array:
+        """A diagonal that is at least P, so that a step that assumes it is safe."""
+        return self._weights_plus([np.abs(coupling.matrix).sum(axis=0) for coupling in self.couplings])
+
+    @cached_property
+    def coupled(self) -> Array:
+        return self.diagonal != self.weights
+
+    def _weights_plus(self, parts: list[Array]) -> Array:
+        total = self.weights.copy() if parts else self.weights
+        for coupling, part in zip(self.couplings, parts, strict=True):
+            total[coupling.run] += part
+        return total
+
+    def value(self, u: Array) -> float:
+        u = self._from_centre(u)
+        coupled = sum(u[coupling.run] @ coupling.matrix @ u[coupling.run] for coupling in self.couplings)
+        return float(np.einsum("i,i,i", self.weights, u, u) + coupled) / 2
+
+    def gradient(self, u: Array) -> Array:
+        return self.times(self._from_centre(u))
+
+    def times(self, direction: Array) -> Array:
+        product = self.weights * direction
+        for coupling in self.couplings:
+            product[coupling.run] += coupling.matrix @ direction[coupling.run]
+        return product
+
+    def add_corner(self, corner: Array, dense: Array) -> None:
+        """dense += P among the coordinates `corner` (sorted)."""
+        dense[np.diag_indices(len(corner))] += self.weights[corner]
+        for coupling in self.couplings:
+            own = coupling.among(corner)
+            dense[own.run, own.run] += own.matrix
+
+    def plus(self, weights: Array) -> "Ridge":
+        return replace(self, weights=self.weights + weights)
+
+    def _from_centre(self, u: Array) -> Array:
+        return u if self.centre is None else u - self.centre
