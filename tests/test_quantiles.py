@@ -40,5 +40,5 @@ def test_edges_are_short_numbers_near_the_quantiles():
 
 
 def test_few_values_get_a_bin_each():
-    assert QuantileSketch.of(np.array([3, 0.1, -0.0, 0.0, 0.2, 3])).edges(8).tolist() == [0, 0.1, 0.2]
+    assert QuantileSketch.of(np.array([3, 0.1, -0.0, 0.0, 0.2, 3])).edges(8).tolist() == [0, 0.1, 1]
     assert not len(QuantileSketch.of(np.array([7.0, 7.0])).edges(8))

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from lr_spark.core.matrix import Array
+from lr_spark.core.runs import SmoothRun, summed_steps, sums_above
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,17 @@ class Coordinates:
     entries: int
     # Runs of features that add up to 1 in every row, as a column's levels do, where the intercept absorbs that sum.
     level_sets: tuple[slice, ...] = ()
+    # Within a stepwise run, the arrays above and the model's coefficients here are of the steps, not of the bins.
+    smooth_runs: tuple[SmoothRun, ...] = ()
+
+    @cached_property
+    def staircases(self) -> list[slice]:
+        return [run.features for run in self.smooth_runs if run.stepwise]
+
+    def within(self, features: slice) -> list[Array]:
+        """The coordinates of some features, for each class that fits any."""
+        ends = np.arange(self.classes)[:, None] * self.free.shape[1] + [features.start, features.stop]
+        return [np.arange(first, last) for first, last in np.searchsorted(self._places, ends) if last > first]
 
     @cached_property
     def _places(self) -> Array:
@@ -98,7 +110,7 @@ class Coordinates:
         """For blocks."""
         matrix = self.expand(u * self.unit)
         matrix[:, -1] -= matrix @ self.centre
-        return matrix
+        return summed_steps(matrix, self.staircases)
 
     def to_model(self, u: Array) -> Array:
         """In the data's own units."""
@@ -117,20 +129,43 @@ class Coordinates:
         return self.flatten(matrix + np.outer(matrix[:, -1], self.centre + self.anchor))
 
     def pull_gradient(self, gradient: Array) -> Array:
+        gradient = sums_above(gradient, self.staircases)
         return self.flatten(gradient - np.outer(gradient[:, -1], self.centre)) * self.unit
 
     def pull_diagonal(self, squares: Array) -> Array:
         """Close to the Hessian's diagonal: the rows' mean curvature, weighted by the feature's squares."""
-        varies = self.mean_square > 0
+        varies, squares = self.mean_square > 0, sums_above(squares, self.staircases)
         return self.flatten(np.where(varies, squares / np.where(varies, self.mean_square, 1), squares[:, -1:]))
 
+    def pull_runs(self, squares: Array, corner: Array) -> list[tuple[Array, Array]]:
+        """Each smooth run's coordinates outside the corner, and the Hessian among them, which its diagonal implies."""
+        if not self.smooth_runs:
+            return []
+        squares, outside, found = sums_above(squares, self.staircases), np.ones(self.size, bool), []
+        outside[corner] = False
+        for run in self.smooth_runs:
+            for chosen in (each[outside[each]] for each in self.within(run.features) if outside[each].any()):
+                row, features = squares[self._places[chosen[0]] // self.free.shape[1]], self.feature[chosen]
+                sums, centre, unit = row[features], self.centre[features], self.unit[chosen]
+                mixed = np.outer(sums - row[-1] * centre / 2, centre)
+                found.append((chosen, (run.gram(sums) - mixed - mixed.T) * np.outer(unit, unit)))
+        return found
+
     def features_of(self, chosen: Array) -> Array:
-        return np.unique(self.feature[chosen[~self.is_intercept[chosen]]])
+        """That blocks must sum over. A step needs all the bins of its curve."""
+        features = np.unique(self.feature[chosen[~self.is_intercept[chosen]]])
+        whole = [np.arange(run.start, run.stop) for run in self._staircases_among(features)]
+        return np.unique(np.concatenate([features, *whole])) if whole else features
+
+    def _staircases_among(self, features: Array) -> list[slice]:
+        return [run for run in self.staircases if features.searchsorted(run.start) < features.searchsorted(run.stop)]
 
     def pull_hessian(self, hessian: Array, chosen: Array) -> Array:
         """From the blocks' (K, size, K, size) over `features_of(coordinates)` and the intercept."""
         features = np.append(self.features_of(chosen), self.free.shape[1] - 1)
-        centre = self.centre[features]
+        centre, runs = self.centre[features], self._staircases_among(features)
+        runs = [slice(*np.searchsorted(features, [run.start, run.stop])) for run in runs]
+        hessian = sums_above(sums_above(hessian, runs, axis=1), runs, axis=3)
         hessian = hessian - hessian[:, -1:] * centre[:, None, None]
         hessian -= hessian[..., -1:] * centre
         square = hessian.reshape(self.classes * len(features), -1)

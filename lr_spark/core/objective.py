@@ -38,6 +38,11 @@ class Curvature:
     diagonal: Array | None
     # Rows only add curvature, so the true Hessian is at least `share` times this one from a sample.
     share: float
+    runs: tuple[tuple[Array, Array], ...] = ()  # with the diagonal: dense too within each smooth run outside the corner
+
+    @property
+    def dense_parts(self) -> list[tuple[Array, Array]]:
+        return [(chosen, dense) for chosen, dense in ((self.corner, self.dense), *self.runs) if len(chosen)]
 
     @property
     def whole_diagonal(self) -> Array:
@@ -87,7 +92,9 @@ class Objective:
             direction = 1 / self.coordinates.unit[run]
             pull = ridge.weights[run] * direction
             if (curvature := pull @ direction) > 0 and not ridge.coupled[run].any():
-                u[run] -= direction * (pull @ (u[run] if ridge.centre is None else u[run] - ridge.centre[run]) / curvature)
+                u[run] -= direction * (
+                    pull @ (u[run] if ridge.centre is None else u[run] - ridge.centre[run]) / curvature
+                )
         return u
 
     def _shifted_across_classes(self, u: Array) -> Array:
@@ -160,7 +167,8 @@ class Objective:
 def _curvature(coordinates: Coordinates, corner: Array, answer: Answer) -> Curvature:
     assert answer.hessian is not None
     weight = answer.hessian_weight or answer.weight
-    diagonal = None if answer.diagonal is None else coordinates.pull_diagonal(answer.diagonal) / answer.weight
-    return Curvature(
-        corner, coordinates.pull_hessian(answer.hessian, corner) / weight, diagonal, weight / answer.weight
-    )
+    dense, share = coordinates.pull_hessian(answer.hessian, corner) / weight, weight / answer.weight
+    if answer.diagonal is None:
+        return Curvature(corner, dense, None, share)
+    runs = tuple(coordinates.pull_runs(answer.diagonal / answer.weight, corner))
+    return Curvature(corner, dense, coordinates.pull_diagonal(answer.diagonal) / answer.weight, share, runs)

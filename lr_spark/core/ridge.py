@@ -25,12 +25,6 @@ class Coupling:
         scale = np.sqrt(self.matrix.diagonal())
         return max(0.0, np.linalg.eigvalsh(self.matrix / scale / scale[:, None])[0]) * scale**2
 
-    def among(self, chosen: Array) -> "Coupling":
-        """Its rows and columns among some coordinates (sorted), and numbered as they are there."""
-        first, last = np.searchsorted(chosen, [self.run.start, self.run.stop])
-        own = chosen[first:last] - self.start
-        return Coupling(int(first), self.matrix[np.ix_(own, own)])
-
 
 @dataclass(frozen=True)
 class Ridge:
@@ -81,9 +75,22 @@ class Ridge:
     def add_corner(self, corner: Array, dense: Array) -> None:
         """dense += P among the coordinates `corner` (sorted)."""
         dense[np.diag_indices(len(corner))] += self.weights[corner]
-        for coupling in self.couplings:
-            own = coupling.among(corner)
-            dense[own.run, own.run] += own.matrix
+        for coupling in self.couplings_among(corner):
+            dense[coupling.run, coupling.run] += coupling.matrix
+
+    def couplings_among(self, chosen: Array) -> list[Coupling]:
+        """Their rows and columns among some coordinates (sorted), numbered as they are there."""
+        firsts, lasts = np.searchsorted(chosen, self._ends)
+        found = []
+        for index in np.flatnonzero(lasts > firsts):
+            coupling = self.couplings[index]
+            own = chosen[firsts[index] : lasts[index]] - coupling.start
+            found.append(Coupling(int(firsts[index]), coupling.matrix[np.ix_(own, own)]))
+        return found
+
+    @cached_property
+    def _ends(self) -> Array:
+        return np.array([[each.run.start for each in self.couplings], [each.run.stop for each in self.couplings]], int)
 
     def plus(self, weights: Array) -> "Ridge":
         return replace(self, weights=self.weights + weights)

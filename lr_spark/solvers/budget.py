@@ -57,14 +57,15 @@ def preconditioner(objective: Objective, point: Point | None) -> Request:
     coordinates = objective.coordinates
     corner = np.arange(coordinates.size)
     if not is_narrow(coordinates):
+        coupled = np.flatnonzero(objective.penalty.ridge.coupled)
         if point is not None and not objective.penalty.smooth:
-            corner = working_set(objective, point)
+            working = working_set(objective, point)
+            corner = np.union1d(working, coupled) if len(coupled) else working
+        size = min(DENSE_LIMIT, WIDE_CORNER + len(coupled))
         if coordinates.classes > MOST_CLASSES:
             corner = corner[:0]
-        elif len(corner) > WIDE_CORNER:
-            corner = np.sort(
-                corner[np.argpartition(-coordinates.fill[coordinates.feature[corner]], WIDE_CORNER)[:WIDE_CORNER]]
-            )
+        elif len(corner) > size:
+            corner = np.sort(corner[np.argpartition(-coordinates.fill[coordinates.feature[corner]], size)[:size]])
     stride = sample_stride(coordinates, len(coordinates.features_of(corner)))
     return Request(corner, stride, diagonal=len(corner) < coordinates.size)
 

@@ -28,7 +28,7 @@ class FeatureGram:
         """One pass, on a sample of the rows. None, without a pass, if the features are too many."""
         coordinates, pooled = objective.coordinates, objective.coordinates.pooled
         corner = np.flatnonzero(np.isin(pooled.feature, coordinates.feature[working_set(objective, point)]))
-        if not len(corner) or not gram_fits(len(corner)):
+        if not len(corner) or not gram_fits(max(len(corner), len(pooled.features_of(corner)))):
             return None
         stride = sample_stride(pooled, len(corner))
         kinds = [Pooling.LEAST, Pooling.MEAN][: coordinates.classes]  # with two classes both are the Hessian itself

@@ -17,7 +17,10 @@ class Examiner:
     def __init__(self, objective: Objective, settings: Settings) -> None:
         self.objective, self.settings = objective, settings
         steepest = stopping.steepest_diagonal(objective)
-        self.floor, self.diagonal = stopping.Floor.below(objective, steepest), steepest + objective.penalty.ridge.diagonal
+        self.floor, self.diagonal = (
+            stopping.Floor.below(objective, steepest),
+            steepest + objective.penalty.ridge.diagonal,
+        )
         self.understatement = 10.0
 
     def gap(self, point: Point) -> Passes[Gap]:

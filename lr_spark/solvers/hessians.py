@@ -28,26 +28,26 @@ class Hessian(Protocol):
 
 @dataclass(frozen=True)
 class CornerAndDiagonal:
-    """Dense among the `corner` coordinates and diagonal elsewhere. Vectors may be the rows of a matrix."""
+    """Dense within the corner and each smooth run, and diagonal elsewhere. Vectors may be the rows of a matrix."""
 
-    corner: Array
-    dense: Corner
+    parts: tuple[tuple[Array, Corner], ...]  # the coordinates and the matrix of each dense part
     diagonal: Array
 
     @staticmethod
     def of(curvature: Curvature, ridge: Ridge) -> "CornerAndDiagonal":
-        dense = curvature.dense.copy()
-        own = dense.diagonal().clip(0)
-        floor = TINY_CURVATURE
-        if curvature.share < 1 and len(own):
-            # A sample can miss a rare feature altogether. Coordinates are standardised, so its peers give a hint.
-            hint = np.median(own) / 5 if curvature.diagonal is None else curvature.diagonal[curvature.corner]
-            own = np.maximum(own, hint / 4)
-        np.fill_diagonal(dense, own + floor)
-        ridge.add_corner(curvature.corner, dense)
+        parts = []
+        for places, measured in curvature.dense_parts:
+            dense, own = measured.copy(), measured.diagonal().clip(0)
+            if curvature.share < 1:
+                # A sample can miss a rare feature altogether. Coordinates are standardised, so its peers give a hint.
+                hint = np.median(own) / 5 if curvature.diagonal is None else curvature.diagonal[places]
+                own = np.maximum(own, hint / 4)
+            np.fill_diagonal(dense, own + TINY_CURVATURE)
+            ridge.add_corner(places, dense)
+            parts.append((places, Corner.of(dense)))
         # A rare feature's curvature comes from a few rows and swings from step to step; the mean steadies it.
         elsewhere = 0 if curvature.diagonal is None else (curvature.diagonal + curvature.diagonal.mean()) / 2
-        return CornerAndDiagonal(curvature.corner, Corner.of(dense), elsewhere + ridge.diagonal + floor)
+        return CornerAndDiagonal(tuple(parts), elsewhere + ridge.diagonal + TINY_CURVATURE)
 
     @staticmethod
     def at_most(curvature: Curvature, ridge: Ridge) -> "CornerAndDiagonal":
@@ -55,30 +55,31 @@ class CornerAndDiagonal:
         return CornerAndDiagonal.of(Curvature(curvature.corner, curvature.dense * curvature.share, None, 1.0), ridge)
 
     def damped(self) -> "CornerAndDiagonal":
-        return replace(self, dense=self.dense.damped())
+        return replace(self, parts=tuple((places, dense.damped()) for places, dense in self.parts))
 
     @property
     def has_full_rank(self) -> bool:
         """Whether it is all dense, and clearly not singular."""
-        return 0 < len(self.corner) == len(self.diagonal) and self.dense.has_full_rank
+        return any(len(places) == len(self.diagonal) and dense.has_full_rank for places, dense in self.parts)
 
     def times(self, vector: Array) -> Array:
         product = vector * self.diagonal
-        product[..., self.corner] = self.dense.times(vector[..., self.corner])
+        for places, dense in self.parts:
+            product[..., places] = dense.times(vector[..., places])
         return product
 
     def solve(self, vector: Array) -> Array:
         solution = vector / self.diagonal
-        if len(self.corner):
-            solution[..., self.corner] = self.dense.solve(vector[..., self.corner])
+        for places, dense in self.parts:
+            solution[..., places] = dense.solve(vector[..., places])
         return solution
 
     def within(self, chosen: Array) -> "CornerAndDiagonal":
         if chosen.all():
             return self
-        kept = chosen[self.corner]
-        corner = np.searchsorted(np.flatnonzero(chosen), self.corner[kept])
-        return CornerAndDiagonal(corner, self.dense.within(kept), self.diagonal[chosen])
+        numbers, kept = np.flatnonzero(chosen), ((places, dense, chosen[places]) for places, dense in self.parts)
+        parts = [(np.searchsorted(numbers, places[own]), dense.within(own)) for places, dense, own in kept if own.any()]
+        return CornerAndDiagonal(tuple(parts), self.diagonal[chosen])
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,9 @@ class Distance:
     def from_slopes(self, u: Array, slopes: Array) -> float:
         """`slopes` is a subgradient."""
         penalty = self.objective.penalty
-        gains = slopes**2 / (2 * np.maximum(penalty.ridge.least_curvature, DAMPING * self.diagonal.clip(TINY_CURVATURE)))
+        gains = slopes**2 / (
+            2 * np.maximum(penalty.ridge.least_curvature, DAMPING * self.diagonal.clip(TINY_CURVATURE))
+        )
         # The terms of L1's duality gap: a coefficient may be given up, or grow until its penalty outweighs the loss.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             under_l1 = np.abs(slopes * u) + self.value * (slopes / penalty.l1) ** 2
