@@ -12,9 +12,12 @@ from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.exports.effects import level_effects, missing_effect, missing_texts, null_numbers
 from lr_spark.features.columns import Kind
-from lr_spark.features.encoding import MAX_VARIANTS, EncodedColumn
+from lr_spark.terms.listing import MAX_VARIANTS
 from lr_spark.features.levels import keys_of
 from lr_spark.model.fitted import FittedModel
+from lr_spark.terms.category import Category
+from lr_spark.terms.scalar import Scalar
+from lr_spark.terms.vector import Vector
 
 OUTPUT = "probability"
 
@@ -49,10 +52,13 @@ def onnx_model(model: FittedModel) -> onnx.ModelProto:
     margins: Any = model.coefficients[:, -1]
     for column in model.encoding.columns:
         own = model.coefficients[:, model.encoding.span(column)].T
-        if column.kind.is_vector:
+        if isinstance(column, Vector):
             term = _vector(graph, column, own)
+        elif isinstance(column, Scalar):
+            term = _scalar(graph, model, column, own)
         else:
-            term = (_scalar if column.kind.is_scalar else _category)(graph, model, column, own)
+            assert isinstance(column, Category)
+            term = _category(graph, model, column, own)
         margins = graph.node("Add", margins, term)
     if "offset" in model.roles:
         margins = graph.node(
@@ -77,14 +83,14 @@ def onnx_model(model: FittedModel) -> onnx.ModelProto:
     return built
 
 
-def _vector(graph: _Graph, column: EncodedColumn, own: Array) -> str:
+def _vector(graph: _Graph, column: Vector, own: Array) -> str:
     values = graph.input(column.name, TensorProto.DOUBLE, column.size)
     if column.entries is not None:
         values = graph.node("Gather", values, column.entries.astype(np.int64), axis=1)
     return graph.node("MatMul", values, own)
 
 
-def _scalar(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array) -> str:
+def _scalar(graph: _Graph, model: FittedModel, column: Scalar, own: Array) -> str:
     value = graph.node("Unsqueeze", graph.input(column.name, TensorProto.DOUBLE), [1])
     missing = graph.node("IsNaN", graph.node("Cast", value, to=TensorProto.FLOAT))
     for null in null_numbers(model.file_options) if column.kind is not Kind.DATE else ():
@@ -92,7 +98,7 @@ def _scalar(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array
     return graph.node("Where", missing, missing_effect(column, own), graph.node("Mul", value, own[0]))
 
 
-def _category(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Array) -> str:
+def _category(graph: _Graph, model: FittedModel, column: Category, own: Array) -> str:
     if column.kind is Kind.HASHED:
         raise InputError(f"Column {column.name!r} is hashed, which ONNX cannot do. Export SQL for Spark instead.")
     places = _places(column, model.encoding.case_sensitive) | dict.fromkeys(missing_texts(model.file_options), 0)
@@ -107,7 +113,7 @@ def _category(graph: _Graph, model: FittedModel, column: EncodedColumn, own: Arr
     return graph.node("Gather", level_effects(column, own), index)
 
 
-def _places(column: EncodedColumn, case_sensitive: bool) -> dict[str, int]:
+def _places(column: Category, case_sensitive: bool) -> dict[str, int]:
     """Each spelling's level, from 1. They are listed, since ONNX needs a locale to change letter case."""
     if column.variants is None:
         raise InputError(

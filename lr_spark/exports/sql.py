@@ -7,6 +7,8 @@ coefficients as arrays of constants. Code for each column or class would exhaust
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from typing import TypeVar
+
 import numpy as np
 
 from lr_spark.core.matrix import Array
@@ -17,8 +19,11 @@ from lr_spark.exports.sql_dates import date_notation, read_dates
 from lr_spark.exports.sql_levels import bucket_places, category_places
 from lr_spark.exports.sql_numbers import number_notation, read_numbers
 from lr_spark.features.columns import Column, Kind, Notation
-from lr_spark.features.encoding import EncodedColumn
 from lr_spark.model.fitted import FittedModel
+from lr_spark.terms.category import Category
+from lr_spark.terms.scalar import Scalar
+from lr_spark.terms.vector import Vector
+from lr_spark.terms.term import ColumnTerm
 
 # Spark runs the largest expression that these allow in its default heap of 1 GB.
 MOST_TERMS = 20_000
@@ -26,7 +31,8 @@ MOST_COLUMNS = 5_000
 
 LEVEL_READERS = {Kind.CATEGORY: category_places, Kind.HASHED: bucket_places}
 
-Columns = list[tuple[EncodedColumn, Array]]  # each with its coefficients, features × classes
+T = TypeVar("T", bound=ColumnTerm)
+Columns = list[tuple[T, Array]]  # each with its coefficients, features × classes
 
 
 @dataclass(frozen=True)
@@ -50,34 +56,34 @@ def sql_expression(model: FittedModel, dialect: Dialect) -> str:
     return dialect.let("row_", row, "\n" + probability)
 
 
-def _check_size(columns: Columns, classes: int) -> None:
+def _check_size(columns: Columns[ColumnTerm], classes: int) -> None:
     remedy = "Use ONNX, or train with L1."
     if len(columns) > MOST_COLUMNS:
         raise InputError(f"SQL takes {MOST_COLUMNS:,} columns; this model uses {len(columns):,}. {remedy}")
     # A coefficient that several pooled levels share is written for each of them.
-    written = (level_effects(column, own) if column.kind.has_levels else own for column, own in columns)
+    written = (level_effects(column, own) if isinstance(column, Category) else own for column, own in columns)
     if (terms := classes * (1 + sum(np.count_nonzero(each.any(axis=1)) for each in written))) > MOST_TERMS:
         raise InputError(f"SQL takes {MOST_TERMS:,} terms; this model has {terms:,}. {remedy}")
 
 
-def _groups(model: FittedModel, columns: Columns, dialect: Dialect) -> list[Group]:
-    alike: dict[tuple[object, ...], Columns] = {}
+def _groups(model: FittedModel, columns: Columns[ColumnTerm], dialect: Dialect) -> list[Group]:
+    alike: dict[tuple[object, ...], Columns[Scalar]] = {}
     for column, own in columns:
-        if column.kind.is_scalar:
+        if isinstance(column, Scalar):
             notation = date_notation(column) if column.kind is Kind.DATE else number_notation(column)
             alike.setdefault((column.kind is Kind.DATE, *notation), []).append((column, own))
     groups = [_scalars(dialect, model, each) for each in alike.values()]
     for kind in LEVEL_READERS:
-        if of_kind := [(column, own) for column, own in columns if column.kind is kind]:
+        if of_kind := [(c, own) for c, own in columns if isinstance(c, Category) and c.kind is kind]:
             groups.append(_levels(dialect, model, of_kind))
-    if vectors := [(column, own) for column, own in columns if column.kind.is_vector]:
+    if vectors := [(column, own) for column, own in columns if isinstance(column, Vector)]:
         groups.append(_vectors(dialect, vectors))
     if "offset" in model.roles:
         groups.append(_offset(dialect, model))
     return groups
 
 
-def _scalars(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
+def _scalars(dialect: Dialect, model: FittedModel, columns: Columns[Scalar]) -> Group:
     read = read_dates if columns[0][0].kind is Kind.DATE else read_numbers
     slopes = np.array([own[0] for _, own in columns])
     missing = np.array([missing_effect(column, own) for column, own in columns])
@@ -87,7 +93,7 @@ def _scalars(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
     )
 
 
-def _levels(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
+def _levels(dialect: Dialect, model: FittedModel, columns: Columns[Category]) -> Group:
     """Levels that add nothing are not listed: they count as unseen."""
     listed, tables = {}, []
     for column, own in columns:
@@ -100,7 +106,7 @@ def _levels(dialect: Dialect, model: FittedModel, columns: Columns) -> Group:
     return Group(LEVEL_READERS[columns[0][0].kind](dialect, model, listed), term)
 
 
-def _vectors(dialect: Dialect, columns: Columns) -> Group:
+def _vectors(dialect: Dialect, columns: Columns[Vector]) -> Group:
     """Its values are the entries that have a coefficient."""
     vectors = dialect.array(dialect.doubles.format(dialect.name(column.name)) for column, _ in columns)
     used = [np.flatnonzero(own.any(axis=1)) for _, own in columns]

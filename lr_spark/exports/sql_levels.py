@@ -16,6 +16,7 @@ from lr_spark.exports.sql_cells import trimmed
 from lr_spark.exports.sql_dates import microseconds
 from lr_spark.exports.sql_keys import key, skeleton, skeletons_of_levels
 from lr_spark.model.fitted import FittedModel
+from lr_spark.terms.category import Category
 
 Listed = dict[str, list[str]]  # the levels of each column
 
@@ -93,15 +94,16 @@ def _position(dialect: Dialect, arrays: list[str], item: str) -> str:
 
 def _by_text(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
     case_sensitive = model.encoding.case_sensitive
-    skeletons = [skeletons_of_levels(model.encoding.by_name[name], own, case_sensitive) for name, own in listed.items()]
+    categories = model.encoding.of_sort(Category)
+    skeletons = [skeletons_of_levels(categories[name], own, case_sensitive) for name, own in listed.items()]
     found = skeleton(dialect, "text_", [each for own in skeletons for each in own], case_sensitive)
     return _position(dialect, [dialect.texts(own) for own in skeletons], found)
 
 
 def _by_value(dialect: Dialect, model: FittedModel, listed: Listed, value: str) -> str:
-    levels, nulls = [], []
+    categories, levels, nulls = model.encoding.of_sort(Category), [], []
     for name, own in listed.items():
-        known = _values_of(name, model.encoding.by_name[name].levels.to_pylist())
+        known = _values_of(name, categories[name].levels.to_pylist())
         # NaN stands for a level that is no value, and keeps an array from being empty. No cell that gets here is NaN.
         values = [known.get(level, math.nan) for level in own] if known else [math.nan]
         tokens = set(_values_of(name, missing_texts(model.file_options)).values()) - set(known.values())

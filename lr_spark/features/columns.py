@@ -52,6 +52,10 @@ class Column:
     notation: Notation = field(default=Notation(), kw_only=True)
 
     @property
+    def is_hashed(self) -> bool:
+        return self.kind is Kind.HASHED
+
+    @property
     def reads_truth_words(self) -> bool:
         return self.kind is Kind.BOOLEAN or (self.kind is Kind.NUMBER and self.notation.truth)
 

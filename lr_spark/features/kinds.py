@@ -86,6 +86,7 @@ class Kinds:
             ),
             training=True,
             possible_ids=frozenset(() if options.features else self.open),
+            binned=selection.binned,
         )
         censuses = {name: Census() for name in [*self.open, *self.text_roles]}
         # Typed numbers that may be keys are first read as codes whatever the head shows: only then is there a census.

@@ -1,5 +1,6 @@
 """What reading learns about the data: mergeable, and enough to decide the encoding."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ T = TypeVar("T", bound=Any)
 class Means:
     """For each scalar column: one of its values (NaN if it has none), and weighted sums measured from that value."""
 
+    index: dict[str, int]  # of each column in the arrays
     anchor: Array
     weight: Array
     sums: Array
@@ -25,11 +27,7 @@ class Means:
     def merge(self, other: "Means") -> "Means":
         anchor = np.where(np.isnan(self.anchor), other.anchor, self.anchor)
         moved = other.sums + other.weight * np.nan_to_num(other.anchor - anchor)
-        return Means(anchor, self.weight + other.weight, self.sums + moved)
-
-    @property
-    def mean(self) -> Array:
-        return np.nan_to_num(self.anchor) + self.sums / np.maximum(self.weight, 1e-300)
+        return Means(self.index, anchor, self.weight + other.weight, self.sums + moved)
 
 
 @dataclass(frozen=True)
@@ -82,6 +80,17 @@ class Profile:
         """Of all the column's cells, also those in rows that were dropped for a gap."""
         outside = self.surveys.get(name, Survey())
         return outside.merge(self.vocabularies[name].survey()) if name in self.vocabularies else outside
+
+    def anchor(self, name: str) -> float:
+        """A value that a scalar column takes, or 0 if it has none."""
+        assert self.means is not None
+        anchor = float(self.means.anchor[self.means.index[name]])
+        return 0.0 if math.isnan(anchor) else anchor
+
+    def mean(self, name: str) -> float:
+        assert self.means is not None
+        index = self.means.index[name]
+        return self.anchor(name) + float(self.means.sums[index] / max(self.means.weight[index], 1e-300))
 
     def level_order(self, name: str) -> list[str]:
         """The order that the column's type states. Where files disagree, the one with the most levels leads."""

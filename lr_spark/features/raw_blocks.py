@@ -80,6 +80,7 @@ class BatchParser:
     split: RowSplit | None = None
     training: bool = False  # then it also counts levels, and cells that are 0 or 1
     possible_ids: frozenset[str] = frozenset()
+    binned: frozenset[str] = frozenset()  # the columns whose numbers a term may compare with edges
 
     @property
     def names(self) -> list[str]:
@@ -210,6 +211,7 @@ class BatchParser:
         columns = [column for column in self.columns if column.kind.is_scalar]
         table, shift, gaps = np.empty((len(columns), rows)), np.empty(len(columns)), {}
         weights = np.ones(rows) if weights is None else weights
+        unshifted = []
         sums, present = np.empty(len(columns)), np.full(len(columns), weights.sum())
         with np.errstate(invalid="ignore", over="ignore"):
             for index, column in enumerate(columns):
@@ -226,8 +228,14 @@ class BatchParser:
                     seen.missing[column.name] = len(gaps[index])
                 if self.training and shift[index] in (0, 1):
                     seen.bits[column.name] = int(np.count_nonzero(values * values == values))
-        seen.means = Means(shift, present, sums)
-        return Dense(table), np.nan_to_num(shift), gaps
+                if column.name in self.binned and _is_rounded(table[index], shift[index], values):
+                    # Subtraction is exact among numbers of like size, so these have no large offset to lose digits to.
+                    table[index] = np.nan_to_num(values)
+                    unshifted.append(index)
+        seen.means = Means({column.name: index for index, column in enumerate(columns)}, shift, present, sums)
+        shift = np.nan_to_num(shift)
+        shift[unshifted] = 0
+        return Dense(table), shift, gaps
 
     def _floats(self, cells: pa.Array, column: Column, seen: Profile) -> Array:
         try:
@@ -285,6 +293,11 @@ class BatchParser:
             seen.extents[column.name] = VectorExtent(column, vectors.size, anchored, vectors.anchor)
             found.append(vectors)
         return found
+
+
+def _is_rounded(differences: Array, shift: float, values: Array) -> bool:
+    """Whether some value would not come back as it was, and so might cross the edge of a bin."""
+    return bool((np.abs(differences + shift - values) > 0).any())
 
 
 def _counted(codes: Array, levels: pa.Array) -> tuple[pa.Array, Array]:

@@ -32,6 +32,7 @@ class Selection:
         self.left_out |= dict.fromkeys(excluded, "left out by --exclude")
         chosen = [name for name in dict.fromkeys(chosen) if name not in excluded]
         self.features = [name for name in chosen if self._has_usable_type(name)]
+        self.binned: frozenset[str] = frozenset()  # the columns that a term may cut into bins
         self.faults = [
             f"Column {name!r} holds {self.type_of(name)}, which cannot be used so. Convert it, or --exclude it."
             for name in chosen

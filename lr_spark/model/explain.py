@@ -8,7 +8,7 @@ from lr_spark.core.block import Block
 from lr_spark.core.matrix import Array, Dense
 from lr_spark.model.fitted import FittedModel
 
-TERM = pa.struct({"column": pa.string(), "contribution": pa.float64()})
+CONTRIBUTION = pa.struct({"column": pa.string(), "contribution": pa.float64()})
 
 
 class Explainer:
@@ -16,28 +16,28 @@ class Explainer:
 
     def __init__(self, model: FittedModel) -> None:
         self.model, encoding = model, model.encoding
-        self.term, self.mean = np.arange(encoding.width), np.zeros(encoding.width)
-        self.column = encoding.column_numbers()
-        for column in encoding.columns:
-            if not column.kind.is_vector:
-                self.term[encoding.span(column)] = encoding.starts[column.name]
-            if column.kind.is_scalar:
-                self.mean[encoding.starts[column.name]] = column.mean
+        self.term = encoding.term_numbers()
+        self.shown_with = np.arange(encoding.width)  # for each feature, the first of those that it is added up with
+        self.origin = np.zeros(encoding.width)
+        for term in encoding.terms:
+            self.origin[encoding.span(term)] = term.origins
+            if not term.explains_each_feature:
+                self.shown_with[encoding.span(term)] = encoding.starts[term.name]
 
     def largest(self, block: Block, predicted: Array, count: int) -> pa.ListArray:
-        terms = self._contributions(block, predicted * (not self.model.binary))
-        lengths = np.diff(terms.indptr)
+        parts = self._contributions(block, predicted * (not self.model.binary))
+        lengths = np.diff(parts.indptr)
         chosen = np.zeros((block.rows, min(count, int(lengths.max()))), np.intp)
         for length in np.unique(lengths[lengths > 0]):
             rows = np.flatnonzero(lengths == length)
-            entries = terms.indptr[rows, None] + np.arange(length)
-            order = np.argsort(-np.abs(terms.data[entries]), axis=1)[:, :count]
+            entries = parts.indptr[rows, None] + np.arange(length)
+            order = np.argsort(-np.abs(parts.data[entries]), axis=1)[:, :count]
             chosen[rows, : order.shape[1]] = np.take_along_axis(entries, order, axis=1)
         kept = np.minimum(lengths, count)
         entries = chosen[np.arange(chosen.shape[1]) < kept[:, None]]
-        distinct, inverse = np.unique(terms.indices[entries], return_inverse=True)
-        names = pa.array([self._name(term) for term in distinct], pa.string()).take(inverse)
-        items = pa.StructArray.from_arrays([names, pa.array(terms.data[entries])], fields=list(TERM))
+        distinct, inverse = np.unique(parts.indices[entries], return_inverse=True)
+        names = self._names(distinct).take(inverse)
+        items = pa.StructArray.from_arrays([names, pa.array(parts.data[entries])], fields=list(CONTRIBUTION))
         return pa.ListArray.from_arrays(np.append(0, np.cumsum(kept)).astype(np.int32), items)
 
     def _contributions(self, block: Block, classes: Array) -> sparse.csr_array:
@@ -48,14 +48,18 @@ class Explainer:
                 indptr, local = np.arange(block.rows + 1) * width, np.tile(np.arange(width), block.rows)
             else:
                 indptr, local, values = group.matrix.indptr.copy(), group.matrix.indices, group.matrix.csr().data
-            values = values + ((0 if group.shift is None else group.shift) - self.mean[group.features])[local]
+            values = values + ((0 if group.shift is None else group.shift) - self.origin[group.features])[local]
             features = group.features[local]
             values *= self.model.coefficients[np.repeat(classes, np.diff(indptr)), features]
-            total = total + sparse.csr_array((values, self.term[features], indptr), total.shape)
+            total = total + sparse.csr_array((values, self.shown_with[features], indptr), total.shape)
         return total
 
-    def _name(self, term: int) -> str:
-        column = self.model.encoding.columns[self.column[term]]
-        if not column.kind.is_vector:
-            return column.name
-        return f"{column.name}[{column.entry_indices(np.array(term - self.model.encoding.starts[column.name]))}]"
+    def _names(self, features: Array) -> pa.Array:
+        """`features` are sorted."""
+        encoding, names = self.model.encoding, [pa.array([], pa.string())]
+        terms, (numbers, firsts) = encoding.terms, np.unique(self.term[features], return_index=True)
+        for number, own in zip(numbers, np.split(features, firsts[1:]), strict=False):
+            term = terms[number]
+            places = own - encoding.starts[term.name]
+            names.append(term.feature_names(places) if term.explains_each_feature else pa.array([term.name]))
+        return pa.concat_arrays(names)

@@ -1,6 +1,6 @@
 """A fitted model, and the table that shows it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,8 @@ import pyarrow as pa
 from scipy import special
 
 from lr_spark.core.matrix import Array
-from lr_spark.features.encoding import EncodedColumn, Encoding
-from lr_spark.features.names import folded
+from lr_spark.terms.encoding import Encoding
+from lr_spark.terms.term import Term
 from lr_spark.model.table import INTERCEPT
 
 
@@ -48,10 +48,10 @@ class FittedModel:
         return ((margins[0] > special.logit(self.threshold)) == bool(self.encoding.classes.positive)).astype(np.intp)
 
     def table(self) -> pa.Table:
-        """Class by class: the intercept, then each column's features. A pooled level has a row of its own."""
+        """Class by class: the intercept, then each term's features."""
         nothing = pa.nulls(1, pa.string())
         intercept = {"feature": [INTERCEPT], "column": nothing, "level": nothing, "index": [-1], "shows_zero": [True]}
-        listed = pa.concat_tables([pa.table(intercept), *map(self._column_rows, self.encoding.columns)])
+        listed = pa.concat_tables([pa.table(intercept), *map(self._term_rows, self.encoding.terms)])
         features = listed["index"].to_numpy()
         rows, places = np.nonzero((self.coefficients[:, features] != 0) | listed["shows_zero"].to_numpy())
         numbers = {"coefficient": self.coefficients, **self.statistics}
@@ -61,36 +61,16 @@ class FittedModel:
             | {name: pa.array(matrix[rows, features[places]], from_pandas=True) for name, matrix in numbers.items()}
         )
 
-    def with_entries_of(self, other: Encoding) -> "FittedModel":
-        """The model with the features that `other` has for each vector, as a warm start needs."""
-        old, wanted = self.encoding, {folded(c.name): c.entries for c in other.columns}
-        columns = [replace(c, entries=wanted.get(folded(c.name))) if c.kind.is_vector else c for c in old.columns]
-        if all(column.entries is None for column in (*old.columns, *columns)):
-            return self
-        new = replace(old, columns=tuple(columns))
-        coefficients = np.zeros((len(self.coefficients), new.width + 1))
-        coefficients[:, -1] = self.coefficients[:, -1]
-        for before, after in zip(old.columns, columns, strict=True):
-            places = np.arange(before.width)
-            moved = after.entry_places(before.entry_indices(places)) if before.kind.is_vector else places
-            own = self.coefficients[:, old.span(before)]
-            coefficients[:, new.starts[after.name] + moved[moved >= 0]] = own[:, moved >= 0]
-        return replace(self, encoding=new, coefficients=coefficients, statistics={})
-
-    def _column_rows(self, column: EncodedColumn) -> pa.Table:
-        """The rows that any class needs. A vector's zeros are left out."""
-        span = self.encoding.span(column)
-        if column.kind.is_vector:
-            places = np.flatnonzero(self.coefficients[:, span].any(axis=0))
-            levels = column.level_names(places)
-        else:
-            places, levels = column.table_rows()
+    def _term_rows(self, term: Term) -> pa.Table:
+        """The rows that any class needs."""
+        span = self.encoding.span(term)
+        places, levels = term.table_rows(self.coefficients[:, span].any(axis=0))
         return pa.table(
             {
-                "feature": column.feature_names(places),
-                "column": pa.repeat(column.name, len(places)),
+                "feature": term.feature_names(places),
+                "column": pa.repeat(term.name, len(places)),
                 "level": levels,
                 "index": span.start + places,
-                "shows_zero": np.full(len(places), not column.kind.is_vector),
+                "shows_zero": np.full(len(places), term.lists_zeros),
             }
         )

@@ -17,10 +17,11 @@ from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.names import Names, folded
 from lr_spark.features.profile import Profile
 from lr_spark.features.raw_blocks import BatchParser, RawBlock
+from lr_spark.features.raw_columns import RawColumns
 from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.shapes import Census, Mark
 from lr_spark.features.source import Batches, Outline
-from lr_spark.model.explain import TERM, Explainer
+from lr_spark.model.explain import CONTRIBUTION, Explainer
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.metrics import Tally, tally_blocks
 from lr_spark.options import CellOptions
@@ -39,8 +40,7 @@ class Counts(Counter[tuple[str, str]]):
     @property
     def mostly_unseen(self) -> list[str]:
         """The columns in which training never saw most of the values."""
-        rows = self["rows", "rows"]
-        return [name for name, cells in self.of("unseen").items() if 2 * cells > rows - self["missing", name]]
+        return [name for name, values in self.of("unseen").items() if 2 * values > self["values", name]]
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Scorer:
     @staticmethod
     def bind(model: FittedModel, outline: Outline, given: CellOptions) -> "Scorer":
         encoding, offset_name = model.encoding, model.roles.get("offset")
-        needed = [*encoding.by_name, *filter(None, [offset_name])]
+        needed = [*(column.name for column in encoding.columns), *filter(None, [offset_name])]
         own = dict(
             zip(
                 needed,
@@ -99,7 +99,8 @@ class Scorer:
             )
             encoding = replace(encoding, columns=open_ended)
         model = replace(model, encoding=encoding, statistics={})
-        return Scorer(model, BatchParser(columns, options, encoding.case_sensitive, encoding.hash_bits, offset=offset))
+        parser = BatchParser(columns, options, encoding.case_sensitive, encoding.hash_bits, offset=offset)
+        return Scorer(model, replace(parser, binned=frozenset(own[name] for name in encoding.binned)))
 
     def with_labels(
         self, outline: Outline, label: str | None, weight: str | None, split: RowSplit | None = None
@@ -127,19 +128,14 @@ class Scorer:
 
     def _block(self, raw: RawBlock, profile: Profile, counts: Counts) -> Block:
         encoding = self.model.encoding
-        block = encoding.bind(encoding.columns, None, raw)
+        columns = RawColumns(encoding.columns, raw)
+        block = encoding.block_of(columns)
         counts.update({("missing", name): cells for name, cells in profile.missing.items()})
-        if raw.codes.entries and not any(group.matrix is raw.codes for group in block.groups):
-            self._count_unseen(raw, counts)
+        for read, term in zip((*self.parser.columns, *encoding.crosses), encoding.terms, strict=True):
+            unseen, values = term.unseen(columns)
+            if values:
+                counts.update({("unseen", read.name): unseen, ("values", read.name): values})
         return block
-
-    def _count_unseen(self, raw: RawBlock, counts: Counts) -> None:
-        encoding, rows = self.model.encoding, np.bincount(raw.codes.indices, minlength=raw.codes.width)
-        pairs = [pair for pair in zip(self.parser.columns, encoding.columns, strict=True) if pair[0].kind.has_levels]
-        for (read, column), levels in zip(pairs, raw.levels, strict=True):
-            unseen = (encoding.places_of(column, levels) < 0) & levels.is_valid().to_numpy(zero_copy_only=False)
-            counts["unseen", read.name] += int(rows[: len(levels)][unseen].sum())
-            rows = rows[len(levels) :]
 
     def evaluate(self, batches: Batches) -> Evaluation:
         counts = Counts()
@@ -178,7 +174,7 @@ class Predictor:
         model = self.scorer.model
         probability = pa.float64() if model.binary else pa.list_(pa.float64())
         fields = {"prediction": model.encoding.classes.values.type, "probability": probability}
-        return pa.schema(fields | ({"explanation": pa.list_(TERM)} if self.explain else {}))
+        return pa.schema(fields | ({"explanation": pa.list_(CONTRIBUTION)} if self.explain else {}))
 
     @cached_property
     def _explainer(self) -> Explainer:

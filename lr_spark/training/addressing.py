@@ -3,49 +3,42 @@
 import re
 
 import numpy as np
-import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
-from lr_spark.features.encoding import EncodedColumn, Encoding
-from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL
 from lr_spark.features.names import Names
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.table import INTERCEPT
 from lr_spark.options import flag, numeric_assignments
+from lr_spark.terms.encoding import Encoding
+from lr_spark.terms.groups import moved
+from lr_spark.terms.term import Term
 
 BOUNDS = ("lower_bound", "upper_bound")
 
 
-def level_feature(encoding: Encoding, column: EncodedColumn, level: str) -> int | None:
-    place = -1
-    if level == MISSING_LEVEL and column.has_missing:
-        place = column.width - 1
-    elif level == RARE_LEVEL and column.pools:
-        place = column.size
-    elif column.kind.is_vector:
-        place = int(level) if level.isdecimal() and int(level) < column.size else -1
-    elif column.kind.has_levels:
-        place = int(encoding.places_of(column, pa.array([level]))[0])
-    return None if place < 0 else encoding.starts[column.name] + place
+def level_feature(encoding: Encoding, term: Term, level: str) -> int | None:
+    place = term.place_of(level)
+    return None if place < 0 else encoding.starts[term.name] + place
 
 
 def features_named(encoding: Encoding, name: str, option: str) -> slice | int:
-    """All of a column's features, or one such as plan=basic, vec[3] or (intercept).
-
-    A bound on a number is in that number's units, so it does not reach the (missing) indicator.
-    """
+    """All of a term's features, or one such as plan=basic, vec[3], `site=a & device=phone` or (intercept)."""
     if name == INTERCEPT:
         return encoding.width
     names = Names(list(encoding.by_name), "The model")
     if (whole := names.find(name)) is not None:
-        column = encoding.by_name[whole]
-        return encoding.starts[whole] if option in BOUNDS and column.kind.is_scalar else encoding.span(column)
+        term, start = encoding.by_name[whole], encoding.starts[whole]
+        places = term.bounded_places if option in BOUNDS else slice(0, term.width)
+        return slice(start + places.start, start + places.stop)
     for mark in re.finditer(r"[=\[]", name):
         if (owner := names.find(name[: mark.start()])) is not None:
             level = name[mark.end() :].removesuffix("]" if mark.group() == "[" else "")
             if (feature := level_feature(encoding, encoding.by_name[owner], level)) is not None:
                 return feature
+    for term in encoding.terms:
+        if (place := term.place_named(name)) >= 0:
+            return encoding.starts[term.name] + place
     raise InputError(f"{flag(option)} names {name!r}, which is no column or feature of the model. See --dry-run.")
 
 
@@ -61,19 +54,9 @@ def carried_over(earlier: FittedModel, encoding: Encoding, row_classes: list[str
     old, source = earlier.encoding, np.full(encoding.width + 1, -1)
     source[-1] = old.width
     names = Names(list(old.by_name))
-    for column in encoding.columns:
-        before = old.by_name.get(names.find(column.name) or "")
-        if before is None or (before.kind != column.kind and not (before.kind.is_vector and column.kind.is_vector)):
-            continue
-        places = np.arange(column.width)
-        if column.kind.has_levels:
-            places[: column.size] = old.places_of(before, column.levels[: column.size])
-            places[column.size :] = before.size if before.pools else -1
-        else:
-            places[before.size :] = -1
-        if column.has_missing:
-            places[-1] = before.width - 1 if before.has_missing else -1
-        source[encoding.span(column)] = np.where(places < 0, -1, places + old.starts[before.name])
+    for term in encoding.terms:
+        if (before := names.find(term.name)) is not None:
+            source[encoding.span(term)] = moved(term.places_in(old.by_name[before]), old.starts[before])
     coefficients = np.zeros((len(row_classes), encoding.width + 1))
     for row, name in enumerate(row_classes):
         index = old.classes.index(name)

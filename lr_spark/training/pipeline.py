@@ -25,7 +25,7 @@ def train(
     data = prepare(source, options)
     if validation is not None:
         check_validation(validation, data)
-    fitted = fit(Problem(data, options), earlier and earlier.with_entries_of(data.plan.encoding), vault)
+    fitted = fit(Problem(data, options), earlier, vault)
     summary = fitted.model.summary | {"features": data.plan.encoding.full_width}
     fitted = replace(fitted, model=replace(fitted.model, summary=summary))
     if not options.allow_unconverged:

@@ -13,7 +13,7 @@ from lr_spark.core.slab import joined
 from lr_spark.features.faults import refuse
 from lr_spark.features.kinds import Kinds
 from lr_spark.features.names import shortened
-from lr_spark.features.planning import Plan, make_plan
+from lr_spark.terms.planning import Plan, make_plan
 from lr_spark.features.profile import Profile
 from lr_spark.features.raw_blocks import BatchParser, UsedEntries
 from lr_spark.features.selection import Selection
@@ -21,6 +21,7 @@ from lr_spark.features.source import Source
 from lr_spark.features.vectors import is_mostly_unused
 from lr_spark.options import FitOptions, numeric_assignments
 from lr_spark.progress import log, status
+from lr_spark.terms.term import Term
 from lr_spark.training.threads import one_blas_thread
 
 SMALL_ENTRIES = 4_000_000  # up to here the driver solves faster than Spark can start a pass
@@ -108,6 +109,16 @@ def _used_entries(raw_blocks: Shards, profile: Profile) -> dict[str, Array]:
 def prepare(source: Source, options: FitOptions, literal: bool = False) -> Dataset:
     staged = stage(source, options, literal)
     _describe(staged)
+    return _bound(staged, options)
+
+
+def with_terms(data: RawDataset, options: FitOptions, crosses: list[tuple[Term, str]]) -> Dataset:
+    """The staged raw blocks bound again, with more terms, each with its note. The input is not read again."""
+    plan = data.plan.with_crosses(crosses)
+    return _bound(RawDataset(data.raw_blocks, data.parser, data.profile, plan, data.roles), options)
+
+
+def _bound(staged: RawDataset, options: FitOptions) -> Dataset:
     encoding, counts = staged.plan.encoding, staged.profile.counts
     blocks = staged.raw_blocks.map(partial(encoding.for_tasks().bind, staged.parser.columns, staged.plan.anchor))
     small = counts["entries"] <= SMALL_ENTRIES

@@ -12,9 +12,9 @@ from lr_spark.core.passes import Target
 from lr_spark.core.penalty import Penalty
 from lr_spark.core.ridge import Ridge
 from lr_spark.errors import InputError
-from lr_spark.features.columns import Kind
 from lr_spark.features.names import Names, listed
 from lr_spark.options import FitOptions, assignments, numeric_assignments
+from lr_spark.terms.category import Category
 from lr_spark.training.addressing import level_feature, per_feature
 from lr_spark.training.prepare import Dataset
 
@@ -130,24 +130,24 @@ class Problem:
             indicator,
             moments.rows,
             moments.entries,
-            tuple(encoding.span(column) for column in encoding.columns if column.kind.has_levels and centred),
+            tuple(encoding.span(term) for term in encoding.terms if term.is_one_hot and centred),
         )
 
     def _dense_features(self) -> Array:
         encoding = self.data.plan.encoding
         dense = np.zeros(encoding.width + 1, bool)
-        dense[[-1, *(encoding.starts[column.name] for column in encoding.columns if column.kind.is_scalar)]] = True
+        dense[[-1, *encoding.features(lambda term: term.dense_places)]] = True
         return dense
 
     @cached_property
     def references(self) -> list[int]:
         encoding, references = self.data.plan.encoding, {}
-        categories = [column for column in encoding.columns if column.kind.has_levels]
+        categories = list(encoding.of_sort(Category).values())
         if self.reg_param == 0:
             references = {c.name: encoding.starts[c.name] for c in categories[self.options.no_intercept :]}
         names = Names([column.name for column in categories], "The model, among its categorical columns,")
         for name, level in assignments("reference", self.options.reference).items():
-            column = encoding.by_name[names.require(name, "Correct --reference, or add --categorical.")]
+            column = encoding.of_sort(Category)[names.require(name, "Correct --reference, or add --categorical.")]
             if (feature := level_feature(encoding, column, level)) is None:
                 known = listed(column.levels[:10].to_pylist())
                 raise InputError(f"--reference: column {name!r} has no level {level!r}. Its levels begin {known}.")
@@ -160,7 +160,7 @@ class Problem:
         encoding, deviation = self.data.plan.encoding, np.append(self.data.moments.standard_deviation, 0)
         scaled = np.full(encoding.width + 1, self.options.scale == "all")
         if self.options.scale == "numeric":
-            scaled[[encoding.starts[c.name] for c in encoding.columns if c.kind in (Kind.NUMBER, Kind.DATE)]] = True
+            scaled[encoding.features(lambda term: term.scaled_places)] = True
         factor = per_feature(encoding, "penalty_factor", self.options.penalty_factor, 1.0)
         factor[-1] = 0
         scale = self.coordinates.flatten(np.where(scaled & (deviation > 0), deviation, 1)) * self.coordinates.unit
@@ -192,10 +192,10 @@ class Problem:
         coefficients, encoding = coefficients.copy(), self.data.plan.encoding
         if self.softmax and not self.coordinates.free[0].any():
             coefficients -= coefficients[0]
-        owner = encoding.column_numbers() if self.references else np.zeros(0, int)
+        owner = encoding.term_numbers() if self.references else np.zeros(0, int)
         for feature in self.references:
             moved = coefficients[:, feature, None].copy()
-            coefficients[:, encoding.span(encoding.columns[owner[feature]])] -= moved
+            coefficients[:, encoding.span(encoding.terms[owner[feature]])] -= moved
             coefficients[:, -1:] += moved
         return self.coordinates.from_model(coefficients)
 

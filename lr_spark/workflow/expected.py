@@ -5,7 +5,6 @@ from typing import Any
 
 from lr_spark.errors import InputError
 from lr_spark.features.columns import Kind
-from lr_spark.features.encoding import EncodedColumn
 from lr_spark.features.names import Names
 from lr_spark.formats.csv import Csv
 from lr_spark.formats.csv_layout import SEPARATORS, CsvOptions
@@ -15,6 +14,7 @@ from lr_spark.formats.parquet import Parquet
 from lr_spark.options import CellOptions, InputOptions
 from lr_spark.progress import log
 from lr_spark.scan.union import Union
+from lr_spark.terms.term import ColumnTerm
 
 MOST_COLUMNS_LOGGED = 20
 
@@ -24,7 +24,7 @@ class Expected:
     header_has: tuple[str, ...]  # a CSV's header is the first line with one of these names
     label: str | None = None  # every file must have it
     file_options: dict[str, Any] = field(default_factory=dict)  # how the training files were written
-    trained: tuple[EncodedColumn, ...] = ()  # the columns of the model
+    trained: tuple[ColumnTerm, ...] = ()  # the columns of the model
     needs_spark: bool = False  # only Spark can write the scores
 
 
@@ -35,7 +35,7 @@ def reading_format(name: str, options: InputOptions, expected: Expected, cut: bo
     if name == "parquet":
         return Parquet()
     if name == "libsvm":
-        return Libsvm(encoding, max((c.size for c in expected.trained if c.kind is Kind.LIBSVM), default=0))
+        return Libsvm(encoding, max((c.full_width for c in expected.trained if c.kind is Kind.LIBSVM), default=0))
     no_header = bool(stored.get("no_header") if options.no_header is None else options.no_header)
     sep = options.sep or (stored.get("sep") if no_header else None)
     separators = (sep,) if sep else tuple(dict.fromkeys([stored.get("sep", ","), *SEPARATORS]))

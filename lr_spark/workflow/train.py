@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from lr_spark.errors import RejectedModel
-from lr_spark.features.planning import Plan
+from lr_spark.terms.planning import Plan
 from lr_spark.model.fitted import FittedModel
 from lr_spark.options import TrainOptions
 from lr_spark.progress import status

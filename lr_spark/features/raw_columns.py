@@ -1,0 +1,41 @@
+"""A raw block's columns by name, for the terms that make features of them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Column
+from lr_spark.features.raw_blocks import RawBlock
+from lr_spark.features.vectors import Vectors
+
+
+class RawColumns:
+    """`read` are the columns that the block was parsed with, in their order."""
+
+    def __init__(self, read: Iterable[Column], block: RawBlock) -> None:
+        read = list(read)
+        self.block, self.rows = block, block.rows
+        self.scalars = {name: index for index, name in enumerate(c.name for c in read if c.kind.is_scalar)}
+        self.levels: dict[str, pa.Array] = dict(
+            zip((c.name for c in read if c.kind.has_levels), block.levels, strict=True)
+        )
+        self.vectors: dict[str, Vectors] = dict(
+            zip((c.name for c in read if c.kind.is_vector), block.vectors, strict=True)
+        )
+        self.remembered: dict[str, Any] = {}  # by term: what it has worked out, and may be asked for again
+
+    def numbers(self, name: str) -> Array:
+        """NaN where missing. They are the cells' very values only if the parser has the column among its `binned`."""
+        index = self.scalars[name]
+        values = self.block.scalars.values[index] + self.block.shift[index]
+        values[self.block.gaps.get(index, np.arange(0))] = np.nan
+        return values
+
+    def codes(self, name: str) -> Array:
+        """Each row's number among the column's `levels`."""
+        stored = [each for each, levels in self.levels.items() if len(levels)]
+        slot = stored.index(name)
+        return self.block.codes.indices[slot :: len(stored)] - sum(len(self.levels[each]) for each in stored[:slot])

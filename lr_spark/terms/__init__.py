@@ -1,0 +1,1 @@
+"""Terms: what turns columns into features. Each sort of term is one file, listed in sorts.py."""

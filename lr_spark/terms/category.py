@@ -1,0 +1,66 @@
+"""A categorical column: one feature for each level, or for each bucket if it is hashed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lr_spark.core.block import ColumnGroup
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Column
+from lr_spark.features.kinds import is_key_name
+from lr_spark.features.raw_columns import RawColumns
+from lr_spark.features.vocabulary import Levels
+from lr_spark.terms.groups import known_part, moved
+from lr_spark.terms.listing import Listing
+from lr_spark.terms.term import Findings
+
+
+@dataclass(frozen=True)
+class Category(Listing):
+    sort = "category"
+
+    @classmethod
+    def planned(cls, column: Column, findings: Findings) -> tuple[Self, str]:
+        options, profile = findings.options, findings.profile
+        levels = Levels.of(profile.vocabularies[column.name], profile.level_order(column.name))
+        if not (column.is_hashed or options.case_sensitive):
+            levels = levels.with_truth_words_merged()
+        term = cls.of(column, levels, findings)
+        note = f"category of {term.size:,} levels"
+        if column.is_hashed:
+            note = f"hashed into {term.size:,} of {2**options.hash_bits:,} buckets"
+        if column.notation.codes:
+            why = "its name says that it is a key" if is_key_name(column.name) else "its numbers have leading zeros"
+            note += f"; {why} (--numeric makes it a number)"
+        return term, note + term.remarks(levels, findings)
+
+    @property
+    def is_one_hot(self) -> bool:
+        return True
+
+    def local_places(self, raw: RawColumns) -> Array:
+        """Of each of the levels that the block has."""
+        if self.name not in raw.remembered:
+            raw.remembered[self.name] = self.places_of(raw.levels[self.name])
+        return raw.remembered[self.name]
+
+    def unseen(self, raw: RawColumns) -> tuple[int, int]:
+        present = raw.levels[self.name].is_valid().to_numpy(zero_copy_only=False)
+        unseen = (self.local_places(raw) < 0) & present
+        if present.all() and not unseen.any():
+            return 0, raw.rows
+        rows = np.bincount(raw.codes(self.name), minlength=len(present))
+        return int(rows[unseen].sum()), int(rows[present].sum())
+
+
+def category_groups(terms: Mapping[str, Category], starts: Mapping[str, int], raw: RawColumns) -> list[ColumnGroup]:
+    """Of all the block's categories, which share one matrix. A column with no term is an id."""
+    if not raw.block.codes.entries:
+        return []
+    features = [
+        moved(terms[name].local_places(raw), starts[name]) if name in terms else np.full(len(levels), -1)
+        for name, levels in raw.levels.items()
+    ]
+    return [known_part(ColumnGroup(raw.block.codes, np.concatenate(features)))]

@@ -1,0 +1,118 @@
+"""A model's terms side by side, which says what every feature is. Stored with the model."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from lr_spark.core.block import Block, ColumnGroup
+from lr_spark.core.matrix import Array
+from lr_spark.errors import InputError
+from lr_spark.features.columns import Column
+from lr_spark.features.labels import Classes, with_counts
+from lr_spark.features.names import listed, shortened
+from lr_spark.features.raw_blocks import RawBlock
+from lr_spark.features.raw_columns import RawColumns
+from lr_spark.terms.category import Category, category_groups
+from lr_spark.terms.groups import coded_group
+from lr_spark.terms.scalar import Scalar, scalar_groups
+from lr_spark.terms.term import NO_PLACES, ColumnTerm, Term
+
+T = TypeVar("T", bound=Term)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    columns: tuple[ColumnTerm, ...]
+    classes: Classes
+    case_sensitive: bool
+    hash_bits: int
+    crosses: tuple[Term, ...] = ()  # the terms of several columns
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """In the order of their features."""
+        return (*self.columns, *self.crosses)
+
+    @cached_property
+    def by_name(self) -> dict[str, Term]:
+        return {term.name: term for term in self.terms}
+
+    def of_sort(self, sort: type[T]) -> dict[str, T]:
+        return {term.name: term for term in self.terms if isinstance(term, sort)}
+
+    @cached_property
+    def starts(self) -> dict[str, int]:
+        edges = np.cumsum([0, *(term.width for term in self.terms)]).tolist()
+        return dict(zip(self.by_name, edges, strict=False))
+
+    @cached_property
+    def width(self) -> int:
+        return sum(term.width for term in self.terms)
+
+    @property
+    def full_width(self) -> int:
+        return sum(term.full_width for term in self.terms)
+
+    @property
+    def binned(self) -> frozenset[str]:
+        return frozenset(name for term in self.terms for name in term.binned)
+
+    def span(self, term: Term) -> slice:
+        return slice(self.starts[term.name], self.starts[term.name] + term.width)
+
+    def features(self, places: Callable[[Term], Array]) -> Array:
+        """Those at the given places of every term."""
+        return np.concatenate([NO_PLACES, *(self.starts[term.name] + places(term) for term in self.terms)])
+
+    def term_numbers(self) -> Array:
+        """Of each feature."""
+        return np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
+
+    def feature_name(self, feature: int) -> str:
+        """Shortened, for messages and reports."""
+        term = self.terms[int(np.searchsorted(list(self.starts.values()), feature, "right")) - 1]
+        name = term.feature_names(np.array([feature - self.starts[term.name]]))[0].as_py()
+        own = term.name if name.startswith(term.name) else ""
+        return own + shortened(name.removeprefix(own))
+
+    def for_tasks(self) -> "Encoding":
+        """A copy that binds raw blocks alike, without what only names need."""
+        columns = tuple(term.for_tasks() for term in self.columns)
+        return replace(self, columns=columns, crosses=tuple(term.for_tasks() for term in self.crosses))
+
+    def bind(self, read: tuple[Column, ...], anchor: Array | None, raw: RawBlock) -> Block:
+        """The block of a raw block whose columns were `read`. It holds each feature less its anchor."""
+        return self.block_of(RawColumns(read, raw), anchor)
+
+    def block_of(self, raw: RawColumns, anchor: Array | None = None) -> Block:
+        groups = [group for group in self._groups(raw) if group.matrix.entries]
+        if anchor is not None:
+            groups = [g if g.shift is None else replace(g, shift=g.shift - anchor[g.features]) for g in groups]
+        block = raw.block
+        return Block(block.rows, tuple(groups), self._labels(block), block.weights, block.offsets, block.folds)
+
+    def _groups(self, raw: RawColumns) -> list[ColumnGroup]:
+        scalars = self.of_sort(Scalar)
+        groups = scalar_groups([scalars[name] for name in raw.scalars], self.starts, raw.block)
+        groups += category_groups(self.of_sort(Category), self.starts, raw)
+        for term in self.terms:
+            groups += [replace(group, features=group.features + self.starts[term.name]) for group in term.groups(raw)]
+        codes = [(places, self.span(term)) for term in self.terms if (places := term.codes(raw)) is not None]
+        return [*groups, coded_group(codes, raw.rows)] if codes else groups
+
+    def _labels(self, raw: RawBlock) -> Array | None:
+        if raw.label_codes is None:
+            return None
+        indices = [None if value is None else self.classes.index(value) for value in raw.label_values]
+        labels = np.array([-1 if index is None else index for index in indices], np.int16)[raw.label_codes]
+        if labels.min() < 0:
+            unknown = Counter(str(raw.label_values[code]) for code in raw.label_codes[labels < 0])
+            raise InputError(
+                f"The label has values that the model does not know: {with_counts(unknown)}. "
+                f"Its classes are {listed(self.classes.names, 20)}; spell the labels as in training."
+            )
+        return labels

@@ -1,0 +1,42 @@
+"""Build the column groups of a block from places."""
+
+import numpy as np
+
+from lr_spark.core.block import ColumnGroup
+from lr_spark.core.matrix import Array, Dense, Sparse
+
+
+def moved(places: Array, start: int) -> Array:
+    """The features of a term that begins at `start`. -1 stays."""
+    return np.where(places < 0, -1, places + start)
+
+
+def known_part(group: ColumnGroup) -> ColumnGroup:
+    """Without the columns that are no feature: they contribute 0."""
+    known = np.flatnonzero(group.features >= 0)
+    if len(known) == len(group.features):
+        return group
+    if isinstance(group.matrix, Dense):
+        matrix: Dense | Sparse = Dense(group.matrix.values[known])
+    else:
+        kept = group.matrix.csr()[:, known]
+        matrix = Sparse(kept.indptr, kept.indices, None if group.matrix.values is None else kept.data, len(known))
+    return ColumnGroup(matrix, group.features[known], None if group.shift is None else group.shift[known])
+
+
+def coded_group(codes: list[tuple[Array, slice]], rows: int) -> ColumnGroup:
+    """One 0/1 matrix from each term's codes and span, at four bytes a code. Only places that occur get a column."""
+    table, features, width = np.empty((len(codes), rows), np.int32), [], 0
+    for line, (places, span) in zip(table, codes, strict=True):
+        occurs = np.zeros(span.stop - span.start + 1, bool)  # the last is for -1
+        occurs[places] = True
+        used = np.flatnonzero(occurs[:-1])
+        column = np.full(len(occurs), -1, np.int32)
+        column[used] = width + np.arange(len(used))
+        line[:] = column[places]
+        features.append(span.start + used)
+        width += len(used)
+    indices, indptr = table.T.ravel(), np.arange(rows + 1) * len(codes)
+    if indices.min() < 0:
+        indices, indptr = indices[indices >= 0], np.append(0, np.cumsum((table >= 0).sum(axis=0)))
+    return ColumnGroup(Sparse(indptr.astype(np.int32), indices, None, width), np.concatenate(features))

@@ -1,0 +1,146 @@
+"""What categories and bags share: a list of levels, each with a feature."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Column
+from lr_spark.features.fingerprints import Lookup, fingerprints
+from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL, aliases_of, keys_of
+from lr_spark.features.vocabulary import Levels
+from lr_spark.terms.term import ColumnTerm, Findings, Stored, Term, bracketed, restored_column
+
+MAX_VARIANTS = 20_000  # of one column; they lie in the model's footer
+
+
+@dataclass(frozen=True)
+class Listing(ColumnTerm):
+    """Its features, in order: its own levels; then (rare) if it pools levels; then (missing)."""
+
+    size: int  # the number of its own levels
+    has_missing: bool
+    levels: pa.Array  # its own, then the pooled ones
+    case_sensitive: bool
+    variants: tuple[str, ...] | None = ()  # of the levels in training, for ONNX to list; None if too many to keep
+    sent_lookup: Lookup | None = field(default=None, compare=False, repr=False)  # in a task, in place of `levels`
+
+    @classmethod
+    def of(cls, column: Column, levels: Levels, findings: Findings) -> Self:
+        common = levels.rows >= (1 if column.is_hashed else findings.options.min_count)
+        return cls(
+            column.name,
+            column.kind,
+            int(common.sum()),
+            findings.profile.missing[column.name] > 0,
+            pa.concat_arrays([levels.names.filter(pa.array(chosen)) for chosen in (common, ~common)]),
+            findings.options.case_sensitive,
+            tuple(levels.variants.to_pylist()) if len(levels.variants) <= MAX_VARIANTS else None,
+            notation=replace(column.notation, truth=levels.truth),
+        )
+
+    def remarks(self, levels: Levels, findings: Findings) -> str:
+        """The end of its note."""
+        note = f"; {len(self.levels) - self.size:,} more pooled as (rare)" if self.pools else ""
+        if len(levels.variants):
+            note += f"; {len(levels.variants):,} variants merged (see --case-sensitive)"
+        if self.has_missing:
+            note += f"; {findings.profile.missing[self.name]:,} missing become the level (missing)"
+        return note
+
+    @property
+    def pools(self) -> bool:
+        return len(self.levels) > self.size
+
+    @property
+    def width(self) -> int:
+        return self.size + self.pools + self.has_missing
+
+    @property
+    def missing_place(self) -> int:
+        return self.width - 1 if self.has_missing else -1
+
+    @property
+    def rare_place(self) -> int:
+        return self.size if self.pools else -1
+
+    @property
+    def level_places(self) -> Array:
+        """Of each of `levels`. The pooled ones share the place of (rare)."""
+        return np.minimum(np.arange(len(self.levels)), self.size)
+
+    def level_names(self, places: Array) -> pa.Array:
+        extra = pa.array([RARE_LEVEL] * self.pools + [MISSING_LEVEL] * self.has_missing, pa.string())
+        return pa.concat_arrays([self.levels[: self.size], extra]).take(places)
+
+    @property
+    def _has_brackets(self) -> bool:
+        return self.is_hashed
+
+    def feature_names(self, places: Array) -> pa.Array:
+        plain = super().feature_names(places)
+        if not self._has_brackets:
+            return plain
+        return pc.if_else(places < self.size, bracketed(self.name, self.level_names(places)), plain)
+
+    def level_keys(self) -> tuple[pa.Array, Array]:
+        """Every key that matches one of its levels, each once, and its place."""
+        keys, places = keys_of(self.levels, self.case_sensitive), self.level_places
+        aliases, numbers = aliases_of(keys, self.notation)
+        new = pc.invert(pc.is_in(aliases, keys)) if len(aliases) else pa.array([], pa.bool_())
+        numbers = numbers[new.to_numpy(zero_copy_only=False)]
+        return pa.concat_arrays([keys, aliases.filter(new)]), np.append(places, places[numbers])
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        """From the fingerprint of a key to its place."""
+        if self.sent_lookup is not None:
+            return self.sent_lookup
+        keys, places = self.level_keys()
+        return Lookup().extended(fingerprints(keys), places)
+
+    def places_of(self, levels: pa.Array) -> Array:
+        """Each level's place, or -1 if training never saw it. Null is missing."""
+        found = self.lookup.find(fingerprints(keys_of(levels, self.case_sensitive)))
+        return np.where(levels.is_null().to_numpy(zero_copy_only=False), self.missing_place, found)
+
+    def place_of(self, level: str) -> int:
+        special = {MISSING_LEVEL: self.missing_place, RARE_LEVEL: self.rare_place}.get(level, -1)
+        return special if special >= 0 else int(self.places_of(pa.array([level]))[0])
+
+    def places_in(self, earlier: Term) -> Array:
+        if not (isinstance(earlier, Listing) and (earlier.kind, earlier.is_hashed) == (self.kind, self.is_hashed)):
+            return np.full(self.width, -1)
+        extra = [earlier.rare_place] * self.pools + [earlier.missing_place] * self.has_missing
+        return np.append(earlier.places_of(self.levels[: self.size]), np.array(extra, int))
+
+    def for_tasks(self) -> Self:
+        """The text of the levels may take a hundred megabytes."""
+        return replace(self, levels=pa.nulls(len(self.levels)), variants=None, sent_lookup=self.lookup)
+
+    def table_rows(self, used: Array) -> tuple[Array, pa.Array]:
+        """A pooled level has a row of its own."""
+        if not self.has_missing:
+            return self.level_places, self.levels
+        levels = pa.concat_arrays([self.levels, pa.array([MISSING_LEVEL])])
+        return np.append(self.level_places, self.missing_place), levels
+
+    def stored(self) -> Stored:
+        own = {"size": self.size, "has_missing": self.has_missing, "levels": len(self.levels)}
+        own |= {"case_sensitive": self.case_sensitive}
+        return super().stored() | own | ({} if self.variants == () else {"variants": self.variants})
+
+    @classmethod
+    def restored(cls, stored: Stored, levels: pa.Array, columns: Mapping[str, ColumnTerm]) -> Self:
+        variants = stored.get("variants", ())
+        return cls(
+            **restored_column(stored),
+            **{key: stored[key] for key in ("size", "has_missing", "case_sensitive")},
+            levels=levels[: stored["levels"]],
+            variants=variants and tuple(variants),
+        )

@@ -1,0 +1,94 @@
+"""Decide the encoding from the profile of all the data, and say what was done to each column."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.errors import InputError
+from lr_spark.features.columns import MAX_COEFFICIENTS
+from lr_spark.features.faults import refuse
+from lr_spark.features.labels import decide_classes, with_counts
+from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import BatchParser
+from lr_spark.features.selection import Selection
+from lr_spark.features.vectors import too_wide
+from lr_spark.terms.encoding import Encoding
+from lr_spark.terms.sorts import PLAIN_SORTS
+from lr_spark.terms.term import Findings, Term
+
+
+@dataclass(frozen=True)
+class Plan:
+    encoding: Encoding
+    anchor: Array  # for each feature a value that it takes, or 0 if some rows lack it
+    treatments: list[dict[str, Any]]  # column, treatment, features, missing
+
+    def with_crosses(self, crosses: list[tuple[Term, str]]) -> "Plan":
+        """Each comes with its note. They go last, so the other features keep their numbers."""
+        encoding = replace(self.encoding, crosses=(*self.encoding.crosses, *(term for term, _ in crosses)))
+        _check_width(encoding)
+        anchor = np.append(self.anchor, np.zeros(encoding.width - self.encoding.width))
+        told = [_treatment(term.name, note, term, 0) for term, note in crosses]
+        return Plan(encoding, anchor, self.treatments + told)
+
+
+def make_plan(
+    selection: Selection, parser: BatchParser, profile: Profile, ids: list[str], entries: dict[str, Array]
+) -> Plan:
+    """`entries` has, for each vector column that is mostly unused, the indices that occur."""
+    options = selection.options
+    _check_rows(selection, profile)
+    label = selection.roles["label"]
+    classes = decide_classes(profile.labels, selection.type_of(label), replace(options, label=label))
+    findings = Findings(options, profile, entries)
+    columns, notes = [], dict(selection.left_out)
+    for column in parser.columns:
+        name = column.name
+        if name in ids:
+            keeps = "--categorical or --numeric" if column.notation.codes else "--categorical"
+            notes[name] = f"left out: nearly every value is distinct, like an id ({keeps} keeps it)"
+            continue
+        term, notes[name] = PLAIN_SORTS[column.kind].planned(column, findings)
+        columns.append(term)
+    refuse(
+        f"Column {c.name!r} has {profile.missing[c.name]:,} missing values. Use --missing impute or --missing drop."
+        for c in columns
+        if profile.missing[c.name] and options.missing == "error"
+    )
+    if not columns:
+        raise InputError(f"No column is left to learn from ({notes}). Name some with --features.")
+    encoding = Encoding(tuple(columns), classes, options.case_sensitive, options.hash_bits)
+    _check_width(encoding)
+    anchor = np.zeros(encoding.width + 1)
+    for term in columns:
+        places, values = term.anchors(profile)
+        anchor[encoding.starts[term.name] + places] = values
+    treatments = [
+        _treatment(name, notes.get(name, "not in --features"), encoding.by_name.get(name), profile.missing[name])
+        for name in selection.outline.schema.names
+    ]
+    return Plan(encoding, anchor, treatments)
+
+
+def _check_width(encoding: Encoding) -> None:
+    classes = len(encoding.classes.names)
+    if (count := encoding.full_width * (1 if classes == 2 else classes)) > MAX_COEFFICIENTS:
+        raise too_wide("The model", count)
+
+
+def _check_rows(selection: Selection, profile: Profile) -> None:
+    counts, label = profile.counts, selection.roles["label"]
+    if counts["missing_label"] and selection.options.missing != "drop":
+        raise InputError(
+            f"The label {label!r} is missing in {counts['missing_label']:,} rows, beside "
+            f"{with_counts(profile.labels) or 'no others'}. Fill it in, or pass --missing drop."
+        )
+    if not counts["rows"]:
+        reasons = ", ".join(f"{reason.replace('_', ' ')}: {rows:,}" for reason, rows in (+counts).items())
+        raise InputError(f"There are no rows to train on{reasons and f' ({reasons})'}. Check the input and --where.")
+
+
+def _treatment(name: str, note: str, term: Term | None, missing: int) -> dict[str, Any]:
+    return {"column": name, "treatment": note, "features": term.full_width if term else 0, "missing": missing}

@@ -1,0 +1,179 @@
+"""What every term is. A term is a run of features; a feature's number within its term is its *place*."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lr_spark.core.block import ColumnGroup
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Column, Kind, Notation
+from lr_spark.features.dates import DateStyle
+from lr_spark.features.profile import Profile
+from lr_spark.features.raw_columns import RawColumns
+from lr_spark.options import FitOptions
+
+NO_PLACES = np.arange(0)
+Stored = dict[str, Any]  # JSON in the model's footer
+
+
+class Term(ABC):
+    sort: ClassVar[str]  # its name in the model's file and in messages
+    name: str
+
+    # Its features and their names
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    def full_width(self) -> int:
+        """As users count: with features that take no room because no row has them."""
+        return self.width
+
+    @abstractmethod
+    def level_names(self, places: Array) -> pa.Array:
+        """What tells its features apart, as text; null for a number's own value."""
+
+    def feature_names(self, places: Array) -> pa.Array:
+        return pc.binary_join_element_wise(self.name + "=", self.level_names(places), "").fill_null(self.name)
+
+    def place_of(self, level: str) -> int:
+        """Of the feature that an option calls `name=level` or `name[level]`; -1 if there is none."""
+        return pc.index(self.level_names(np.arange(self.width)), level).as_py()
+
+    def place_named(self, feature: str) -> int:
+        """For a term whose features' names do not begin with its own; -1 if it has no such feature."""
+        return -1
+
+    def places_in(self, earlier: "Term") -> Array:
+        """For a warm start: each feature's place in an earlier model's term of this name, or -1."""
+        if earlier.sort != self.sort:
+            return np.full(self.width, -1)
+        return same_names(self, earlier)
+
+    # How it is fitted
+
+    @property
+    def is_one_hot(self) -> bool:
+        """Whether every training row has exactly one of its features, so that together they repeat the intercept."""
+        return False
+
+    @property
+    def dense_places(self) -> Array:
+        """Those that are stored for every row."""
+        return NO_PLACES
+
+    @property
+    def scaled_places(self) -> Array:
+        """Those that --scale numeric standardises for the penalty."""
+        return NO_PLACES
+
+    @property
+    def bounded_places(self) -> slice:
+        """Those that a bound on the whole term reaches."""
+        return slice(0, self.width)
+
+    def anchors(self, profile: Profile) -> tuple[Array, Array]:
+        """The places that every row has, and a value that each takes. Blocks measure them from there."""
+        return NO_PLACES, np.zeros(0)
+
+    # Its contribution to a row
+
+    @property
+    def binned(self) -> tuple[str, ...]:
+        """The columns whose numbers it compares with edges, and so needs to the last bit."""
+        return ()
+
+    def codes(self, raw: RawColumns) -> Array | None:
+        """The place of the one 0/1 feature that it gives each row, or -1 for none."""
+        return None
+
+    def groups(self, raw: RawColumns) -> list[ColumnGroup]:
+        """Its other features in these rows, numbered by place."""
+        return []
+
+    def unseen(self, raw: RawColumns) -> tuple[int, int]:
+        """How many of these rows' values training never saw, and of how many."""
+        return 0, 0
+
+    @property
+    def explains_each_feature(self) -> bool:
+        """Otherwise an explanation adds up its features."""
+        return False
+
+    @property
+    def origins(self) -> Array | float:
+        """The value of each feature from which an explanation counts."""
+        return 0.0
+
+    def for_tasks(self) -> Self:
+        """A copy that binds raw blocks alike, without what only names need."""
+        return self
+
+    # How it is stored
+
+    @property
+    def lists_zeros(self) -> bool:
+        """Whether the model's table has a row for a coefficient of 0."""
+        return True
+
+    def table_rows(self, used: Array) -> tuple[Array, pa.Array]:
+        """The place and the level of each of its rows in the model's table. `used` marks the nonzero places."""
+        return np.arange(self.width), self.level_names(np.arange(self.width))
+
+    def places_of_rows(self, levels: pa.Array, classes: int) -> Array:
+        """Of its rows in a stored table, which lists them class by class."""
+        return np.tile(self.table_rows(np.ones(self.width, bool))[0], classes)
+
+    def stored(self) -> Stored:
+        return {"sort": self.sort, "name": self.name}
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, stored: Stored, levels: pa.Array, columns: Mapping[str, "ColumnTerm"]) -> Self:
+        """From its part of the footer, the levels of its rows in the table, and the terms that came before it."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that decides a column's term."""
+
+    options: FitOptions
+    profile: Profile
+    entries: dict[str, Array]  # for each vector column that is mostly unused, the indices that occur
+
+
+@dataclass(frozen=True)
+class ColumnTerm(Column, Term):
+    """A column's own term. Every column of a model has exactly one, which also says how the column is read."""
+
+    @classmethod
+    @abstractmethod
+    def planned(cls, column: Column, findings: Findings) -> tuple[Self, str]:
+        """The term, and a note for the user on what was done to the column."""
+
+    def stored(self) -> Stored:
+        notation = {key: value for key, value in vars(self.notation).items() if value != getattr(Notation(), key)}
+        return super().stored() | {"kind": self.kind, "notation": notation}
+
+
+def restored_column(stored: Stored) -> dict[str, Any]:
+    """The fields that every ColumnTerm has."""
+    notation = stored["notation"] | {"style": DateStyle(*stored["notation"].get("style", ()))}
+    return {"name": stored["name"], "kind": Kind(stored["kind"]), "notation": Notation(**notation)}
+
+
+def same_names(term: Term, earlier: Term) -> Array:
+    """The earlier place of the feature with the same level as each of the term's, or -1."""
+    now, before = (each.level_names(np.arange(each.width)) for each in (term, earlier))
+    return pc.index_in(now, before).fill_null(-1).to_numpy()
+
+
+def bracketed(name: str, levels: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(name + "[", levels, "]", "")
