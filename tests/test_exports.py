@@ -16,8 +16,8 @@ import lr_spark
 from lr_spark.errors import InputError
 from lr_spark.exports.export import exported
 from lr_spark.exports.sql import MOST_COLUMNS, MOST_TERMS
-from lr_spark.terms.listing import MAX_VARIANTS
 from lr_spark.features.vectors import LONG_VECTOR
+from lr_spark.terms.listing import MAX_VARIANTS
 
 onnxruntime.disable_telemetry_events()
 

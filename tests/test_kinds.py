@@ -126,7 +126,7 @@ def test_truth_values_match_across_files_but_not_among_other_codes(cli):
 
 
 def test_one_run_reports_every_unusable_column(cli):
-    table = {"a": ["$1", "€2"], "b": ["01/02/2024"] * 2, "c": [{"k": 1}] * 2, "d": [np.inf, 1], "e": [[1], None]}
+    table = {"a": ["$1", "€2"], "b": ["01/02/2024"] * 2, "c": [b"bytes"] * 2, "d": [np.inf, 1], "e": [[1], None]}
     log = cli.train(cli.file(table | {"fine": [1, 2], "label": [0, 1]}), code=2).log
     assert "5 columns" in log and all(f"Column '{name}'" in log for name in table)
     with pytest.raises(InputError, match="no column 'age'.*also lacks 'member', 'joined'"):

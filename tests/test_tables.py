@@ -148,7 +148,7 @@ def test_incomplete_rows_can_be_dropped_or_refused():
         ([1, np.inf, 0, 2], {}, "'x' holds infinity"),
         ([[1, 2], [3], [1, 2], [1, 2]], {}, "sizes 1 and 2"),
         ([[1, 2], None, [1, 2], [1, 2]], {}, "missing vector"),
-        ([{"a": 1}] * 4, {}, "`exclude`"),
+        ([b"bytes"] * 4, {}, "`exclude`"),
         (["03/04/2024"] * 4, {}, "`date_format`"),
         (["2024-13-45"] * 4, {}, "2024-13-45"),
         ([1, -1, 1, 1], {"weight": "x"}, "weight column 'x' holds -1"),

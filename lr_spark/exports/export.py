@@ -16,7 +16,7 @@ def exported(model: FittedModel, target: str, dialect: str) -> bytes:
     for term in model.encoding.terms:
         if type(term) not in EXPORTED_SORTS:
             raise InputError(
-                f"{target.upper()} cannot express the {term.sort} {term.name!r}. Score with `lr-spark predict`."
+                f"{target.upper()} cannot express the term {term.name!r} ({term.what}). Score with `lr-spark predict`."
             )
     model = with_aliases_as_levels(model)
     if target == "sql":

@@ -12,10 +12,10 @@ from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.exports.effects import level_effects, missing_effect, missing_texts, null_numbers
 from lr_spark.features.columns import Kind
-from lr_spark.terms.listing import MAX_VARIANTS
 from lr_spark.features.levels import keys_of
 from lr_spark.model.fitted import FittedModel
 from lr_spark.terms.category import Category
+from lr_spark.terms.listing import MAX_VARIANTS
 from lr_spark.terms.scalar import Scalar
 from lr_spark.terms.vector import Vector
 

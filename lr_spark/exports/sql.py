@@ -6,7 +6,6 @@ coefficients as arrays of constants. Code for each column or class would exhaust
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-
 from typing import TypeVar
 
 import numpy as np
@@ -22,8 +21,8 @@ from lr_spark.features.columns import Column, Kind, Notation
 from lr_spark.model.fitted import FittedModel
 from lr_spark.terms.category import Category
 from lr_spark.terms.scalar import Scalar
-from lr_spark.terms.vector import Vector
 from lr_spark.terms.term import ColumnTerm
+from lr_spark.terms.vector import Vector
 
 # Spark runs the largest expression that these allow in its default heap of 1 GB.
 MOST_TERMS = 20_000

@@ -5,8 +5,8 @@ import unicodedata
 from lr_spark.errors import InputError
 from lr_spark.exports import characters
 from lr_spark.exports.dialects import Dialect, case, one_of
-from lr_spark.terms.category import Category
 from lr_spark.features.levels import keys_of
+from lr_spark.terms.category import Category
 
 NOT_ASCII = r"[^\x00-\x7f]"
 SEPARATOR = "~"  # no normal form of several characters holds it

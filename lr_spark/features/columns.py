@@ -19,6 +19,9 @@ class Kind(StrEnum):
     HASHED = "hashed"
     VECTOR = "vector"  # a Spark ML vector or an array
     LIBSVM = "libsvm"  # a vector with no stated size
+    WORDS = "words"
+    TAGS = "tags"
+    MAP = "map"
 
     @property
     def is_scalar(self) -> bool:
@@ -32,6 +35,10 @@ class Kind(StrEnum):
     def is_vector(self) -> bool:
         return self in (Kind.VECTOR, Kind.LIBSVM)
 
+    @property
+    def is_bag(self) -> bool:
+        return self in (Kind.WORDS, Kind.TAGS, Kind.MAP)
+
 
 @dataclass(frozen=True)
 class Notation:
@@ -43,6 +50,8 @@ class Notation:
     first_year: int = POSIX_FIRST_YEAR  # of the hundred in which two-digit years lie
     codes: bool = False  # whole numbers as levels: NA is missing, and 2134 matches 02134
     truth: bool = False  # yes, y, true, t and 1 match each other, and so do their opposites
+    pairs: bool = False  # among words, each two neighbours are an item too
+    hashed: bool = False  # the items of a bag are hashed into buckets
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class Column:
 
     @property
     def is_hashed(self) -> bool:
-        return self.kind is Kind.HASHED
+        return self.kind is Kind.HASHED or self.notation.hashed
 
     @property
     def reads_truth_words(self) -> bool:
@@ -80,6 +89,21 @@ def is_interval(data_type: pa.DataType) -> bool:
     return pa.types.is_struct(storage) and [field.name for field in storage] == ["left", "right"]
 
 
+def is_record(data_type: pa.DataType) -> bool:
+    """A struct whose fields are columns of their own."""
+    return pa.types.is_struct(data_type) and not (is_ml_vector(data_type) or is_interval(data_type))
+
+
+def holds_tags(data_type: pa.DataType) -> bool:
+    """Whole numbers are tags only on request; otherwise they are a vector."""
+    return is_list(data_type) and (is_text(data_type.value_type) or pa.types.is_integer(data_type.value_type))
+
+
+def holds_one_value(data_type: pa.DataType) -> bool:
+    kind = kind_of_type(data_type)
+    return kind is not None and (kind.is_scalar or kind.has_levels)
+
+
 def is_number(data_type: pa.DataType) -> bool:
     return pa.types.is_integer(data_type) or pa.types.is_floating(data_type) or pa.types.is_decimal(data_type)
 
@@ -96,4 +120,8 @@ def kind_of_type(data_type: pa.DataType) -> Kind | None:
         return Kind.DATE
     if is_list(data_type) and kind_of_type(data_type.value_type) in (Kind.NUMBER, Kind.BOOLEAN):
         return Kind.VECTOR
+    if holds_tags(data_type):
+        return Kind.TAGS
+    if pa.types.is_map(data_type) and kind_of_type(data_type.item_type) in (Kind.NUMBER, Kind.BOOLEAN):
+        return Kind.MAP if holds_one_value(data_type.key_type) else None
     return Kind.VECTOR if is_ml_vector(data_type) else None

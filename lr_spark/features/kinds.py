@@ -13,7 +13,7 @@ from lr_spark.features.cells import (
     read_alike,
     unclear_dates_fault,
 )
-from lr_spark.features.columns import Column, Kind, Notation, is_number, is_text, kind_of_type
+from lr_spark.features.columns import Column, Kind, Notation, is_number, is_text
 from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.parsing import named_formats
 from lr_spark.features.profile import Profile
@@ -71,7 +71,7 @@ class Kinds:
         selection, options, head = self.selection, self.selection.options, self.selection.outline.head
         label = selection.roles["label"]
         parser = BatchParser(
-            tuple(Column(name, self._typed_kind(name)) for name in selection.features),
+            tuple(map(selection.typed_column, selection.features)),
             self.cell_options,
             options.case_sensitive,
             options.hash_bits,
@@ -85,7 +85,8 @@ class Kinds:
                 [] if selection.outline.has_order else [*selection.features, label],
             ),
             training=True,
-            possible_ids=frozenset(() if options.features else self.open),
+            possible_ids=frozenset(() if options.features else self.open).difference(selection.crossed),
+            paths=selection.outline.paths,
             binned=selection.binned,
         )
         censuses = {name: Census() for name in [*self.open, *self.text_roles]}
@@ -120,11 +121,6 @@ class Kinds:
             return levels >= ID_SHARE * survey.cells and levels > (1 if is_key else MOST_LEVELS_NEVER_AN_ID)
 
         return [c.name for c in parser.columns if c.kind.has_levels and c.name in parser.possible_ids and is_id(c)]
-
-    def _typed_kind(self, name: str) -> Kind:
-        kind = self.selection.forced.get(name) or kind_of_type(self.selection.type_of(name))
-        assert kind is not None
-        return Kind.LIBSVM if kind is Kind.VECTOR and self.selection.outline.cells == "libsvm" else kind
 
     def _judged(self, parser: BatchParser, censuses: dict[str, Census]) -> BatchParser:
         mark = common_mark(census for name, census in censuses.items() if is_text(self.selection.type_of(name)))

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError, OneClass
-from lr_spark.features.columns import Kind, kind_of_type
+from lr_spark.features.columns import holds_one_value
 from lr_spark.features.levels import dictionary_of
 from lr_spark.features.names import listed, shortened
 from lr_spark.features.shapes import MISSING_TOKENS
@@ -41,7 +41,7 @@ def _truth_of(key: Key) -> bool | None:
 
 
 def read_labels(cells: pa.Array, name: str, null_values: tuple[str, ...]) -> tuple[Array, list[str | None]]:
-    if kind_of_type(cells.type) in (None, Kind.VECTOR):
+    if not holds_one_value(cells.type):
         raise InputError(f"The label {name!r} holds {cells.type}. Name a column of classes with --label.")
     codes, text = dictionary_of(cells)
     if len(text) > 3 * MAX_CLASSES:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.features.columns import Column
+from lr_spark.features.quantiles import QuantileSketch
 from lr_spark.features.vectors import checked_size
 from lr_spark.features.vocabulary import Survey, Vocabulary
 
@@ -63,6 +64,8 @@ class Profile:
     orders: Counter[tuple[str, tuple[str, ...]]] = field(default_factory=Counter)  # batches, by column and level order
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
     extents: dict[str, VectorExtent] = field(default_factory=dict)
+    map_extents: dict[str, VectorExtent] = field(default_factory=dict)  # whose indices are the fingerprints of keys
+    sketches: dict[str, QuantileSketch] = field(default_factory=dict)  # of the scalar columns that may be binned
     means: Means | None = None
 
     def merge(self, other: "Profile") -> "Profile":

@@ -5,21 +5,24 @@ say which feature each local column is, so the data is read and written once.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from lr_spark.core.matrix import Array, Dense, Matrix, Sparse
 from lr_spark.errors import InputError
+from lr_spark.features.bags import Items, missing_cells, read_bag
 from lr_spark.features.cells import read_floats
-from lr_spark.features.columns import Column, Kind, Notation, kind_of_type
+from lr_spark.features.columns import Column, Kind, Notation, holds_one_value
 from lr_spark.features.faults import fault_of
+from lr_spark.features.fields import Path, with_fields
 from lr_spark.features.labels import MAX_CLASSES, read_labels, too_many_classes
 from lr_spark.features.levels import buckets_of, cells_of, keys_of, levels_of, stated_order
 from lr_spark.features.profile import Fault, Means, Profile, VectorExtent
+from lr_spark.features.quantiles import QuantileSketch
 from lr_spark.features.row_hash import RowSplit
-from lr_spark.features.vectors import Vectors, incomplete_rows, infinity_error, read_vectors
+from lr_spark.features.vectors import LARGEST_NUMBER, Vectors, incomplete_rows, infinity_error, read_vectors
 from lr_spark.features.vocabulary import Survey, Vocabulary
 from lr_spark.options import CellOptions
 
@@ -33,6 +36,7 @@ class RawBlock:
     codes: Sparse
     levels: list[pa.Array]  # of each categorical column, or none of a likely id; together, the columns of `codes`
     vectors: list[Vectors]
+    bags: list[Items]
     label_codes: Array | None
     label_values: list[str | None]
     weights: Array | None
@@ -41,7 +45,7 @@ class RawBlock:
 
     @property
     def matrices(self) -> list[Matrix]:
-        return [self.scalars, self.codes, *(vectors.matrix for vectors in self.vectors)]
+        return [self.scalars, self.codes, *(each.matrix for each in self.vectors), *(bag.matrix for bag in self.bags)]
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,15 @@ class BatchParser:
     training: bool = False  # then it also counts levels, and cells that are 0 or 1
     possible_ids: frozenset[str] = frozenset()
     binned: frozenset[str] = frozenset()  # the columns whose numbers a term may compare with edges
+    paths: dict[str, Path] = field(default_factory=dict)  # of the input's columns that are fields of a struct
 
     @property
     def names(self) -> list[str]:
-        """Of all the columns that it reads."""
+        """Of all the columns that a batch must have. A field comes with its whole struct."""
+        return list(dict.fromkeys(self.paths.get(name, (name,))[0] for name in self._read_names))
+
+    @property
+    def _read_names(self) -> list[str]:
         roles = [self.label, self.weight, self.offset, *(self.split.columns if self.split else ())]
         return list(dict.fromkeys([*(c.name for c in self.columns), *(name for name in roles if name is not None)]))
 
@@ -99,6 +108,8 @@ class BatchParser:
     def read(self, batch: pa.RecordBatch, profile: Profile) -> RawBlock | None:
         """None if no row is left, or a column has a fault. What was seen is added to `profile`."""
         folds = None
+        if self.paths:
+            batch = with_fields(batch, {name: self.paths[name] for name in self._read_names if name in self.paths})
         if self.split:
             profile.counts["held_out"] += batch.num_rows
             batch, folds = self.split.apply(batch)
@@ -124,6 +135,7 @@ class BatchParser:
             *self._scalars(cells, rows, weights, seen),
             *self._codes(cells, rows, profile),
             self._vectors(cells, seen),
+            [self._bag(cells[column.name], column, profile) for column in self.columns if column.kind.is_bag],
             labels[0] if labels else None,
             labels[1] if labels else [],
             weights,
@@ -200,6 +212,8 @@ class BatchParser:
     def _lacking(self, cells: pa.Array, column: Column) -> Array:
         if column.kind.is_vector:
             return incomplete_rows(cells)
+        if column.kind.is_bag:
+            return missing_cells(cells, column)
         if column.kind.is_scalar:
             return np.isnan(read_floats(cells, column, self.cell_options)[0])
         codes, levels = self._levels(cells, column)
@@ -220,7 +234,7 @@ class BatchParser:
                 sums[index] = np.subtract(values, values[0], out=table[index]) @ weights
                 if not abs(sums[index]) < 1e150:  # a gap, or a huge value
                     lacking = np.isnan(values)
-                    if (np.abs(values) > 1e140).any():
+                    if (np.abs(values) > LARGEST_NUMBER).any():
                         seen.faults[column.name] = Fault(infinity_error(column.name))
                     shift[index], gaps[index] = values[np.argmin(lacking)], np.flatnonzero(lacking)
                     np.subtract(values, shift[index], out=table[index])[gaps[index]] = 0
@@ -228,6 +242,8 @@ class BatchParser:
                     seen.missing[column.name] = len(gaps[index])
                 if self.training and shift[index] in (0, 1):
                     seen.bits[column.name] = int(np.count_nonzero(values * values == values))
+                if column.name in self.binned and self.training:
+                    seen.sketches[column.name] = QuantileSketch.of(values)
                 if column.name in self.binned and _is_rounded(table[index], shift[index], values):
                     # Subtraction is exact among numbers of like size, so these have no large offset to lose digits to.
                     table[index] = np.nan_to_num(values)
@@ -248,7 +264,7 @@ class BatchParser:
         return values
 
     def _levels(self, cells: pa.Array, column: Column) -> tuple[Array, pa.Array]:
-        if kind_of_type(cells.type) in (None, Kind.VECTOR):
+        if not holds_one_value(cells.type):
             raise InputError(f"Column {column.name!r} holds {cells.type}, not levels. Convert it.")
         return levels_of(cells, self.cell_options.null_value, column.notation.codes)
 
@@ -293,6 +309,15 @@ class BatchParser:
             seen.extents[column.name] = VectorExtent(column, vectors.size, anchored, vectors.anchor)
             found.append(vectors)
         return found
+
+    def _bag(self, cells: pa.Array, column: Column, profile: Profile) -> Items:
+        reading = read_bag(cells, column, self.cell_options, self.case_sensitive, self.hash_bits)
+        profile.missing[column.name] += int(missing_cells(cells, column).sum())
+        if self.training:
+            self._vocabulary(column, profile).add(reading.variants, reading.rows)
+            if reading.extent is not None:
+                profile.merge(Profile(map_extents={column.name: reading.extent}))
+        return reading.items
 
 
 def _is_rounded(differences: Array, shift: float, values: Array) -> bool:

@@ -1,15 +1,18 @@
 """A raw block's columns by name, for the terms that make features of them."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from lr_spark.core.matrix import Array
+from lr_spark.features.bags import Items
 from lr_spark.features.columns import Column
 from lr_spark.features.raw_blocks import RawBlock
 from lr_spark.features.vectors import Vectors
+
+T = TypeVar("T")
 
 
 class RawColumns:
@@ -25,7 +28,14 @@ class RawColumns:
         self.vectors: dict[str, Vectors] = dict(
             zip((c.name for c in read if c.kind.is_vector), block.vectors, strict=True)
         )
-        self.remembered: dict[str, Any] = {}  # by term: what it has worked out, and may be asked for again
+        self.bags: dict[str, Items] = dict(zip((c.name for c in read if c.kind.is_bag), block.bags, strict=True))
+        self._remembered: dict[str, Any] = {}
+
+    def remembered(self, term: str, work_out: Callable[[], T]) -> T:
+        """What a term works out about these rows, and needs more than once."""
+        if term not in self._remembered:
+            self._remembered[term] = work_out()
+        return self._remembered[term]
 
     def numbers(self, name: str) -> Array:
         """NaN where missing. They are the cells' very values only if the parser has the column among its `binned`."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
-from lr_spark.features.columns import Kind, kind_of_type
+from lr_spark.features.columns import holds_one_value
 from lr_spark.features.levels import checksums, dictionary_of, keys_of
 from lr_spark.options import FitOptions
 
@@ -24,6 +24,14 @@ def _mixed(words: Array) -> Array:
     return words ^ (words >> np.uint64(31))
 
 
+def chained(numbers: Array) -> Array:
+    """A 64-bit hash of each column of whole numbers. Stored models depend on it, so it must never change."""
+    hashes = np.zeros(numbers.shape[1], np.uint64)
+    for line in numbers:
+        hashes = _mixed(hashes + GOLDEN_RATIO + line.astype(np.uint64))
+    return hashes
+
+
 def uniform(keys: Array, seed: int) -> Array:
     """A number in [0, 1) for each whole number."""
     start = _mixed(np.array([(seed + 1) % 2**64], np.uint64))
@@ -33,7 +41,7 @@ def uniform(keys: Array, seed: int) -> Array:
 
 def group_keys(cells: pa.Array, name: str) -> Array:
     """From the text of each value: no digit of an id is lost, and its type in the file does not matter."""
-    if kind_of_type(cells.type) in (None, Kind.VECTOR) and not pa.types.is_binary(cells.type):
+    if not (holds_one_value(cells.type) or pa.types.is_binary(cells.type)):
         raise InputError(f"The --group column {name!r} holds {cells.type}. Name a column of ids.")
     if pa.types.is_binary(cells.type):
         return checksums(cells)

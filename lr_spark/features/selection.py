@@ -3,36 +3,47 @@
 import pyarrow as pa
 
 from lr_spark.errors import InputError
-from lr_spark.features.columns import Kind, is_number, is_text, kind_of_type
+from lr_spark.features.columns import (
+    Column,
+    Kind,
+    Notation,
+    holds_one_value,
+    holds_tags,
+    is_number,
+    is_record,
+    is_text,
+    kind_of_type,
+)
+from lr_spark.features.crossing import Crossing, crossed_columns
 from lr_spark.features.names import Names, is_unnamed
 from lr_spark.features.source import Outline
 from lr_spark.options import FitOptions, flag
 
-FORCING_OPTIONS = {"numeric": Kind.NUMBER, "categorical": Kind.CATEGORY, "hash": Kind.HASHED}
+ROLES = ("label", "weight", "offset", "group")
 
 
 class Selection:
     """The options' column names, bound to an input."""
 
     def __init__(self, outline: Outline, options: FitOptions) -> None:
-        self.outline, self.options, self._names = outline, options, Names(outline.schema.names)
-        self.roles = {role: found[0] for role in ("label", "weight", "offset", "group") if (found := self._bound(role))}
+        self.outline, self.options = outline.with_fields(), options
+        self._names = Names(self.outline.schema.names)
+        self.columns = [field.name for field in self.outline.schema if not is_record(field.type)]
+        named = {role: name for role in ROLES if (name := getattr(options, role)) is not None}
+        self.roles = {role: self._names.require(name, f"Correct {flag(role)}.") for role, name in named.items()}
         if len(set(self.roles.values())) < len(self.roles):
             raise InputError("--label, --weight, --offset and --group must name different columns.")
-        self.forced = {name: kind for option, kind in FORCING_OPTIONS.items() for name in self._bound(option)}
-        if both := [name for name in self._bound("numeric") if self.forced[name] is not Kind.NUMBER]:
-            raise InputError(f"Column {both[0]!r} cannot be both a number and a category. Take it out of --numeric.")
+        self.hashed = self._bound("hash", [name for name in options.hash if not self._names_cross(name)])
+        self.forced = self._forced_kinds()
+        self.crosses = self._crosses()
         for name, _ in options.date_formats:
             if name is not None:
                 self._names.require(name, "Correct --date-format.")
+        self.crossed = [name for cross in self.crosses for name in cross.columns]
+        self.binned = frozenset(self.crossed)  # the columns that a term may cut into bins
         self.left_out = {name: f"the {role}" for role, name in self.roles.items()}
-        chosen, excluded = self._bound("features") or self._all_features(), self._bound("exclude")
-        if self.roles["label"] in chosen:
-            raise InputError(f"The label {self.roles['label']!r} cannot be a feature too. Take it out of --features.")
-        self.left_out |= dict.fromkeys(excluded, "left out by --exclude")
-        chosen = [name for name in dict.fromkeys(chosen) if name not in excluded]
+        chosen = self._chosen({"text": self._bound("text"), "cross": self.crossed})
         self.features = [name for name in chosen if self._has_usable_type(name)]
-        self.binned: frozenset[str] = frozenset()  # the columns that a term may cut into bins
         self.faults = [
             f"Column {name!r} holds {self.type_of(name)}, which cannot be used so. Convert it, or --exclude it."
             for name in chosen
@@ -42,19 +53,88 @@ class Selection:
     def type_of(self, name: str) -> pa.DataType:
         return self.outline.schema.field(name).type
 
-    def _bound(self, option: str) -> list[str]:
-        given = getattr(self.options, option)
-        given = [given] if isinstance(given, str) else given or ()
-        return [self._names.require(name, f"Correct {flag(option)}.") for name in given]
+    def typed_column(self, name: str) -> Column:
+        """How a feature is read, as far as its type and the options tell."""
+        kind = self.forced.get(name) or kind_of_type(self.type_of(name))
+        assert kind is not None
+        if kind.is_bag:
+            pairs = kind is Kind.WORDS and self.options.text_pairs
+            return Column(name, kind, notation=Notation(pairs=pairs, hashed=name in self.hashed))
+        return Column(name, Kind.LIBSVM if kind is Kind.VECTOR and self.outline.cells == "libsvm" else kind)
+
+    def _bound(self, option: str, given: list[str] | None = None) -> list[str]:
+        """A struct stands for all its fields."""
+        names = getattr(self.options, option) if given is None else given
+        return [each for name in names for each in self._within(self._names.require(name, f"Correct {flag(option)}."))]
+
+    def _within(self, name: str) -> list[str]:
+        if not is_record(data_type := self.type_of(name)):
+            return [name]
+        return [each for field in data_type for each in self._within(self._names.require(f"{name}.{field.name}", ""))]
+
+    def _forced_kinds(self) -> dict[str, Kind]:
+        forced = dict.fromkeys(self._bound("categorical"), Kind.CATEGORY) | dict.fromkeys(self.hashed, Kind.HASHED)
+        if both := [name for name in self._bound("numeric") if name in forced]:
+            raise InputError(f"Column {both[0]!r} cannot be both a number and a category. Take it out of --numeric.")
+        forced |= {name: Kind.TAGS for name in forced if holds_tags(self.type_of(name))}
+        forced |= {name: Kind.MAP for name in self.hashed if kind_of_type(self.type_of(name)) is Kind.MAP}
+        for name in self._bound("text"):
+            if name in (*self._bound("numeric"), *self._bound("categorical")):
+                raise InputError(f"Column {name!r} is named by --text. Take it out of --numeric and --categorical.")
+            if not is_text(self.type_of(name)):
+                raise InputError(f"Column {name!r} holds {self.type_of(name)}, not text. Take it out of --text.")
+            forced[name] = Kind.WORDS
+        return forced | dict.fromkeys(self._bound("numeric"), Kind.NUMBER)
+
+    def _names_cross(self, name: str) -> bool:
+        return bool(self.options.cross) and ":" in name and self._names.find(name) is None
+
+    def _crosses(self) -> list[Crossing]:
+        hashed = {frozenset(crossed_columns(t, self._names)): t for t in self.options.hash if self._names_cross(t)}
+        crosses: dict[frozenset[str], Crossing] = {}
+        for text in self.options.cross:
+            columns = crossed_columns(text, self._names)
+            self._check_crossable(text, columns)
+            is_hashed = frozenset(columns) in hashed or any(name in self.hashed for name in columns)
+            crosses.setdefault(frozenset(columns), Crossing(columns, is_hashed))
+        if unknown := [text for columns, text in hashed.items() if columns not in crosses]:
+            raise InputError(f"--hash names {unknown[0]!r}, which is no column or cross. Add --cross {unknown[0]}.")
+        return list(crosses.values())
+
+    def _check_crossable(self, text: str, columns: tuple[str, ...]) -> None:
+        kinds = [self.forced.get(name) or kind_of_type(self.type_of(name)) for name in columns]
+        for name, kind in zip(columns, kinds, strict=True):
+            if kind in (None, Kind.VECTOR, Kind.MAP):
+                raise InputError(
+                    f"--cross {text!r}: column {name!r} holds {self.type_of(name)}, which has no levels or bins. "
+                    "Cross numbers, dates, categories, tags or words."
+                )
+        if sum(kind in (Kind.TAGS, Kind.WORDS) for kind in kinds) > 1:
+            raise InputError(f"--cross {text!r} has several columns of tags or words; a cross takes one. Split it.")
+
+    def _chosen(self, in_terms: dict[str, list[str]]) -> list[str]:
+        """The features. `in_terms` has the columns that each option for terms names, which are always among them."""
+        chosen, excluded = self._bound("features") or self._all_features(), self._bound("exclude")
+        for option, names in {"features": chosen, **in_terms}.items():
+            if (label := self.roles["label"]) in names:
+                raise InputError(f"The label {label!r} cannot be a feature too. Take it out of {flag(option)}.")
+        for option, names in in_terms.items():
+            if both := [name for name in names if name in excluded]:
+                raise InputError(f"{flag(option)} needs the column {both[0]!r}. Take it out of --exclude.")
+            chosen += names
+        self.left_out |= dict.fromkeys(excluded, "left out by --exclude")
+        return [name for name in dict.fromkeys(chosen) if name not in excluded]
 
     def _all_features(self) -> list[str]:
-        unnamed = [name for name in self._names.names if is_unnamed(name) and name not in self.forced]
+        unnamed = [name for name in self.columns if is_unnamed(name) and name not in self.forced]
         self.left_out = dict.fromkeys(unnamed, "left out: an unnamed column, such as an index") | self.left_out
-        return [self._names.require(name, "") for name in self._names.names if name not in self.left_out]
+        return [self._names.require(name, "") for name in self.columns if name not in self.left_out]
 
     def _has_usable_type(self, name: str) -> bool:
-        data_type = self.type_of(name)
-        if self.forced.get(name) is Kind.NUMBER:
+        data_type, forced = self.type_of(name), self.forced.get(name)
+        if forced is Kind.NUMBER:
             data_type = getattr(data_type, "value_type", None) if pa.types.is_dictionary(data_type) else data_type
             return is_text(data_type) or is_number(data_type) or pa.types.is_boolean(data_type)
-        return kind_of_type(data_type) not in ((None, Kind.VECTOR) if name in self.forced else (None,))
+        if forced is None:
+            return kind_of_type(data_type) is not None
+        return forced.is_bag or holds_one_value(data_type)

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
 from lr_spark.core.shards import M, Shards
+from lr_spark.features.fields import Path, fields_within, with_fields
 from lr_spark.features.profile import Profile
 from lr_spark.features.raw_blocks import BatchParser, RawBlock
 
@@ -27,6 +28,16 @@ class Outline:
     head: pa.RecordBatch | None = None  # the first rows, for a first guess at the kinds
     mixed: frozenset[str] = frozenset()  # columns that are text only because some files hold text and others numbers
     has_order: bool = True  # a Spark DataFrame's rows have none
+    paths: dict[str, Path] = field(default_factory=dict)  # of the columns that `with_fields` has added
+
+    def with_fields(self) -> "Outline":
+        """With a column for each field of a struct, beside the struct itself."""
+        if not any(map(pa.types.is_struct, self.schema.types)):
+            return self
+        found = list(fields_within(self.schema))
+        paths = {each.name: path for path, each in found if len(path) > 1}
+        head = None if self.head is None else with_fields(self.head, paths)
+        return replace(self, schema=pa.schema([each for _, each in found]), head=head, paths=paths)
 
 
 class Placement(Protocol):

@@ -12,6 +12,7 @@ from lr_spark.errors import InputError
 from lr_spark.features.columns import MAX_COEFFICIENTS, Column, Kind, is_ml_vector, kind_of_type
 
 LONG_VECTOR = 2**20  # entries
+LARGEST_NUMBER = 1e140  # its square, summed over all rows, is still finite
 
 
 def is_mostly_unused(size: int, used: int) -> bool:
@@ -91,7 +92,7 @@ def read_vectors(cells: pa.Array, column: Column) -> Vectors:
         indices[np.repeat(is_sparse, lengths)] = given
     if len(indices) != len(values) or indices.min(initial=0) < 0 or indices.max(initial=-1) >= size:
         raise InputError(f"Column {column.name!r} has an index outside its vector's size, {size}. Correct the data.")
-    return _compacted(indptr, indices, values, size)
+    return compacted(indptr, indices, values, size)
 
 
 def checked_size(column: Column, one: int, other: int) -> int:
@@ -106,7 +107,7 @@ def infinity_error(name: str) -> InputError:
     return InputError(f"Column {name!r} holds infinity, or a number too large to square. Replace it, or use --exclude.")
 
 
-def _compacted(indptr: Array, indices: Array, values: Array, size: int) -> Vectors:
+def compacted(indptr: Array, indices: Array, values: Array, size: int) -> Vectors:
     """Number only the columns that occur, so that a pass costs nothing for the others."""
     rows, wide = len(indptr) - 1, indices.astype(np.intp)
     occurs = np.zeros(size, bool)

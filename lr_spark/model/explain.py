@@ -12,7 +12,7 @@ CONTRIBUTION = pa.struct({"column": pa.string(), "contribution": pa.float64()})
 
 
 class Explainer:
-    """A number counts from its training mean, a level in full, and each entry of a vector by itself."""
+    """A number counts from its training mean, a level in full, and each word, tag or entry by itself."""
 
     def __init__(self, model: FittedModel) -> None:
         self.model, encoding = model, model.encoding

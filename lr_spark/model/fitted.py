@@ -8,9 +8,9 @@ import pyarrow as pa
 from scipy import special
 
 from lr_spark.core.matrix import Array
+from lr_spark.model.table import INTERCEPT
 from lr_spark.terms.encoding import Encoding
 from lr_spark.terms.term import Term
-from lr_spark.model.table import INTERCEPT
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class FittedModel:
     def _term_rows(self, term: Term) -> pa.Table:
         """The rows that any class needs."""
         span = self.encoding.span(term)
-        places, levels = term.table_rows(self.coefficients[:, span].any(axis=0))
+        places, levels = term.table_rows(np.asarray(self.coefficients[:, span].any(axis=0)))
         return pa.table(
             {
                 "feature": term.feature_names(places),

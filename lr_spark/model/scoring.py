@@ -73,7 +73,7 @@ class Scorer:
 
     @staticmethod
     def bind(model: FittedModel, outline: Outline, given: CellOptions) -> "Scorer":
-        encoding, offset_name = model.encoding, model.roles.get("offset")
+        outline, encoding, offset_name = outline.with_fields(), model.encoding, model.roles.get("offset")
         needed = [*(column.name for column in encoding.columns), *filter(None, [offset_name])]
         own = dict(
             zip(
@@ -100,12 +100,13 @@ class Scorer:
             encoding = replace(encoding, columns=open_ended)
         model = replace(model, encoding=encoding, statistics={})
         parser = BatchParser(columns, options, encoding.case_sensitive, encoding.hash_bits, offset=offset)
-        return Scorer(model, replace(parser, binned=frozenset(own[name] for name in encoding.binned)))
+        binned = frozenset(own[name] for name in encoding.binned)
+        return Scorer(model, replace(parser, binned=binned, paths=outline.paths))
 
     def with_labels(
         self, outline: Outline, label: str | None, weight: str | None, split: RowSplit | None = None
     ) -> "Scorer":
-        names, roles = Names(outline.schema.names), self.model.roles
+        names, roles = Names(outline.with_fields().schema.names), self.model.roles
         label = names.require(label or roles["label"], "Name the label with --label.")
         if weight:
             weight = names.require(weight, "Correct --weight.")
@@ -131,10 +132,11 @@ class Scorer:
         columns = RawColumns(encoding.columns, raw)
         block = encoding.block_of(columns)
         counts.update({("missing", name): cells for name, cells in profile.missing.items()})
-        for read, term in zip((*self.parser.columns, *encoding.crosses), encoding.terms, strict=True):
+        names = [*(column.name for column in self.parser.columns), *(cross.name for cross in encoding.crosses)]
+        for name, term in zip(names, encoding.terms, strict=True):
             unseen, values = term.unseen(columns)
             if values:
-                counts.update({("unseen", read.name): unseen, ("values", read.name): values})
+                counts.update({("unseen", name): unseen, ("values", name): values})
         return block
 
     def evaluate(self, batches: Batches) -> Evaluation:

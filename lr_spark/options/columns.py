@@ -40,12 +40,18 @@ class ColumnOptions(CellOptions):
     """Columns to treat as categories although they hold numbers."""
     numeric: tuple[str, ...] = ()
     """Columns to treat as numbers although they look like codes or keys."""
+    text: tuple[str, ...] = ()
+    """Columns of free text, which get a feature for each word."""
+    text_pairs: bool = False
+    """With --text: also a feature for each pair of adjacent words."""
+    cross: tuple[str, ...] = ()
+    """A:B or A:B:C, for a feature for each combination of those columns' levels or bins."""
     hash: tuple[str, ...] = ()
-    """Categorical columns whose levels are hashed into buckets."""
+    """Columns or crosses whose levels, words, tags or cells are hashed into buckets."""
     hash_bits: int = 18
     """Each hashed column has 2^bits buckets."""
     min_count: int = 1
-    """Levels with fewer rows are pooled as (rare)."""
+    """Levels, words, tags and cells with fewer rows are pooled as (rare)."""
     reference: tuple[str, ...] = ()
     """COLUMN=LEVEL whose coefficient is fixed at 0."""
     case_sensitive: bool = False
@@ -63,6 +69,7 @@ class ColumnOptions(CellOptions):
         super().__post_init__()
         require(1 <= self.hash_bits <= 21, "--hash-bits must be from 1 to 21.")
         require(self.min_count >= 1, "--min-count must be 1 or more.")
+        require(self.text or not self.text_pairs, "--text-pairs needs a column of text. Name it with --text.")
         assignments("reference", self.reference)
         if self.positive_label is not None:
             object.__setattr__(self, "positive_label", str(self.positive_label))

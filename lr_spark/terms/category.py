@@ -42,9 +42,7 @@ class Category(Listing):
 
     def local_places(self, raw: RawColumns) -> Array:
         """Of each of the levels that the block has."""
-        if self.name not in raw.remembered:
-            raw.remembered[self.name] = self.places_of(raw.levels[self.name])
-        return raw.remembered[self.name]
+        return raw.remembered(self.name, lambda: self.places_of(raw.levels[self.name]))
 
     def unseen(self, raw: RawColumns) -> tuple[int, int]:
         present = raw.levels[self.name].is_valid().to_numpy(zero_copy_only=False)

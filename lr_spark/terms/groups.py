@@ -1,6 +1,7 @@
 """Build the column groups of a block from places."""
 
 import numpy as np
+from scipy import sparse
 
 from lr_spark.core.block import ColumnGroup
 from lr_spark.core.matrix import Array, Dense, Sparse
@@ -22,6 +23,24 @@ def known_part(group: ColumnGroup) -> ColumnGroup:
         kept = group.matrix.csr()[:, known]
         matrix = Sparse(kept.indptr, kept.indices, None if group.matrix.values is None else kept.data, len(known))
     return ColumnGroup(matrix, group.features[known], None if group.shift is None else group.shift[known])
+
+
+def with_one_column_for(feature: int, group: ColumnGroup, adds: bool) -> ColumnGroup:
+    """The group with all the columns of that feature made one: their sum if `adds`, and else 1 where any is."""
+    pooled = group.features == feature
+    if pooled.sum() < 2:
+        return group
+    assert isinstance(group.matrix, Sparse)
+    features, columns = np.unique(group.features, return_inverse=True)
+    old, shift = group.matrix, None
+    values = old.csr().data.copy() if adds else np.ones(old.entries, bool)
+    if group.shift is not None:
+        values += (group.shift * pooled)[old.indices]
+        shift = np.bincount(columns, group.shift * ~pooled)
+    shape = len(old.indptr) - 1, len(features)
+    new = sparse.csr_array((values, columns.astype(np.int32)[old.indices], old.indptr.copy()), shape)
+    new.sum_duplicates()
+    return ColumnGroup(Sparse(new.indptr, new.indices, new.data if adds else None, len(features)), features, shift)
 
 
 def coded_group(codes: list[tuple[Array, slice]], rows: int) -> ColumnGroup:

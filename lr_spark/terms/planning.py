@@ -47,8 +47,10 @@ def make_plan(
     for column in parser.columns:
         name = column.name
         if name in ids:
-            keeps = "--categorical or --numeric" if column.notation.codes else "--categorical"
-            notes[name] = f"left out: nearly every value is distinct, like an id ({keeps} keeps it)"
+            remedy = "--categorical keeps it; for free text, --text makes features of its words"
+            if column.notation.codes:
+                remedy = "--categorical or --numeric keeps it"
+            notes[name] = f"left out: nearly every value is distinct, like an id ({remedy})"
             continue
         term, notes[name] = PLAIN_SORTS[column.kind].planned(column, findings)
         columns.append(term)
@@ -67,7 +69,7 @@ def make_plan(
         anchor[encoding.starts[term.name] + places] = values
     treatments = [
         _treatment(name, notes.get(name, "not in --features"), encoding.by_name.get(name), profile.missing[name])
-        for name in selection.outline.schema.names
+        for name in selection.columns
     ]
     return Plan(encoding, anchor, treatments)
 

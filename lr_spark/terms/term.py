@@ -22,8 +22,13 @@ Stored = dict[str, Any]  # JSON in the model's footer
 
 
 class Term(ABC):
-    sort: ClassVar[str]  # its name in the model's file and in messages
+    sort: ClassVar[str]  # its name in the model's file
     name: str
+
+    @property
+    def what(self) -> str:
+        """Its sort, as messages call it."""
+        return self.sort
 
     # Its features and their names
 

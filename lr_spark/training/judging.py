@@ -50,7 +50,7 @@ def log_counts(counts: Counts) -> None:
 
 def check_validation(validation: Source, data: Dataset) -> None:
     """Before any fitting, so that a column that it lacks does not cost the fit."""
-    names = Names(validation.outline.schema.names, "The validation data")
+    names = Names(validation.outline.with_fields().schema.names, "The validation data")
     roles = [name for role, name in data.roles.items() if role in ("label", "offset")]
     for name in [*roles, *(column.name for column in data.plan.encoding.columns)]:
         names.require(name, "The model needs it: add or rename it.")
@@ -79,7 +79,8 @@ def _on_training_rows(data: Dataset, model: FittedModel) -> Evaluation:
     # Blocks are measured from their anchors, and the tasks need no vocabulary.
     coefficients = model.coefficients.copy()
     coefficients[:, -1] += coefficients @ data.plan.anchor
-    bare = replace(model, coefficients=coefficients, encoding=replace(model.encoding, columns=(), crosses=()), statistics={})
+    classes_only = replace(model.encoding, columns=(), crosses=())
+    bare = replace(model, coefficients=coefficients, encoding=classes_only, statistics={})
     return Evaluation(data.blocks.reduce(partial(tally_blocks, bare), 2**21 * min(len(coefficients), 16)), Counts())
 
 

@@ -13,7 +13,6 @@ from lr_spark.core.slab import joined
 from lr_spark.features.faults import refuse
 from lr_spark.features.kinds import Kinds
 from lr_spark.features.names import shortened
-from lr_spark.terms.planning import Plan, make_plan
 from lr_spark.features.profile import Profile
 from lr_spark.features.raw_blocks import BatchParser, UsedEntries
 from lr_spark.features.selection import Selection
@@ -21,6 +20,8 @@ from lr_spark.features.source import Source
 from lr_spark.features.vectors import is_mostly_unused
 from lr_spark.options import FitOptions, numeric_assignments
 from lr_spark.progress import log, status
+from lr_spark.terms.cell_counts import planned_crosses
+from lr_spark.terms.planning import Plan, make_plan
 from lr_spark.terms.term import Term
 from lr_spark.training.threads import one_blas_thread
 
@@ -74,7 +75,11 @@ def stage(source: Source, options: FitOptions, literal: bool = False) -> RawData
         raw_blocks, profile = source.stage(parser)
     refuse(profile.faults.values())
     entries = {} if literal or _needs_unused_entries(options) else _used_entries(raw_blocks, profile)
-    return RawDataset(raw_blocks, parser, profile, make_plan(selection, parser, profile, ids, entries), selection.roles)
+    plan = make_plan(selection, parser, profile, ids, entries)
+    if selection.crosses:
+        status("Finding the cells of the crosses")
+        plan = plan.with_crosses(planned_crosses(selection, plan.encoding, profile, parser.columns, raw_blocks))
+    return RawDataset(raw_blocks, parser, profile, plan, selection.roles)
 
 
 def _misread_ids(profile: Profile, ids: list[str]) -> bool:

@@ -1,0 +1,67 @@
+"""Words, tags or a map: one feature for each item, of which a row may have any number."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lr_spark.core.block import ColumnGroup
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Column, Kind
+from lr_spark.features.profile import Profile
+from lr_spark.features.raw_columns import RawColumns
+from lr_spark.features.vocabulary import Levels
+from lr_spark.terms.groups import known_part, with_one_column_for
+from lr_spark.terms.listing import Listing
+from lr_spark.terms.term import Findings
+
+ITEM_NAMES = {Kind.WORDS: "words", Kind.TAGS: "tags", Kind.MAP: "keys of a map"}
+
+
+@dataclass(frozen=True)
+class Bag(Listing):
+    """A word or a tag is 1 however often a row has it, and so is (rare). A map's pooled or hashed values add up."""
+
+    sort = "bag"
+
+    @classmethod
+    def planned(cls, column: Column, findings: Findings) -> tuple[Self, str]:
+        levels = Levels.of(findings.profile.vocabularies[column.name], [])
+        term, items = cls.of(column, levels, findings), ITEM_NAMES[column.kind] + " and pairs" * column.notation.pairs
+        note = f"{term.size:,} {items}"
+        if column.is_hashed:
+            note = f"{items} hashed into {term.size:,} of {2**findings.options.hash_bits:,} buckets"
+        return term, note + term.remarks(levels, findings)
+
+    @property
+    def what(self) -> str:
+        return ITEM_NAMES[self.kind]
+
+    @property
+    def _has_brackets(self) -> bool:
+        return self.is_hashed or self.kind is Kind.MAP
+
+    def anchors(self, profile: Profile) -> tuple[Array, Array]:
+        if (extent := profile.map_extents.get(self.name)) is None:
+            return super().anchors(profile)
+        places = self.lookup.find(extent.anchored)
+        own = (places >= 0) & (places < self.size)
+        return places[own], extent.anchor[own]
+
+    def _local_places(self, raw: RawColumns) -> Array:
+        return raw.remembered(self.name, lambda: self.places_of(raw.bags[self.name].names))
+
+    def groups(self, raw: RawColumns) -> list[ColumnGroup]:
+        items = raw.bags[self.name]
+        group = known_part(ColumnGroup(items.matrix, self._local_places(raw), items.shift))
+        return [with_one_column_for(self.rare_place, group, adds=self.kind is Kind.MAP)]
+
+    def unseen(self, raw: RawColumns) -> tuple[int, int]:
+        items = raw.bags[self.name]
+        present = items.names.is_valid().to_numpy(zero_copy_only=False)
+        rows = np.bincount(items.matrix.indices, minlength=len(present))
+        return int(rows[present & (self._local_places(raw) < 0)].sum()), int(rows[present].sum())
+
+    @property
+    def explains_each_feature(self) -> bool:
+        return True

@@ -1,0 +1,90 @@
+"""Find the cells that occur in each cross that was asked for, by one pass over the staged raw blocks."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.shards import Shards
+from lr_spark.errors import InputError
+from lr_spark.features.columns import Column
+from lr_spark.features.profile import Profile
+from lr_spark.features.raw_blocks import RawBlock
+from lr_spark.features.raw_columns import RawColumns
+from lr_spark.features.row_hash import chained
+from lr_spark.features.selection import Selection
+from lr_spark.features.vocabulary import MAX_LEVELS
+from lr_spark.terms.axes import axis_of
+from lr_spark.terms.cross import Cross, HashedCross, cross_name
+from lr_spark.terms.encoding import Encoding
+from lr_spark.terms.term import ColumnTerm, Term
+
+BYTES_A_CELL = 32
+
+
+@dataclass(frozen=True)
+class CellCounts:
+    name: str  # of the cross
+    cells: Array  # axes × cells, each once
+    rows: Array
+
+    @staticmethod
+    def of(name: str, cells: Array, rows: Array | None = None) -> "CellCounts":
+        _, firsts, numbers = np.unique(chained(cells), return_index=True, return_inverse=True)
+        if len(firsts) > MAX_LEVELS:
+            raise InputError(
+                f"The cross {name!r} has over {MAX_LEVELS:,} cells, which is the limit. Add --hash {name}, "
+                "or pool its columns' rare levels with --min-count."
+            )
+        return CellCounts(name, cells[:, firsts], np.bincount(numbers, rows))
+
+    def merge(self, other: "CellCounts") -> "CellCounts":
+        return CellCounts.of(self.name, np.hstack([self.cells, other.cells]), np.append(self.rows, other.rows))
+
+
+class _AllCounts(list[CellCounts]):
+    def merge(self, other: "_AllCounts") -> "_AllCounts":
+        return _AllCounts(mine.merge(theirs) for mine, theirs in zip(self, other, strict=True))
+
+
+def planned_crosses(
+    selection: Selection, encoding: Encoding, profile: Profile, read: tuple[Column, ...], raw_blocks: Shards
+) -> list[tuple[Term, str]]:
+    """Each with its note."""
+    crosses = _without_cells(selection, encoding, profile)
+    most_bytes = BYTES_A_CELL * sum(min(math.prod(cross.shape), MAX_LEVELS) for cross in crosses)
+    counts = raw_blocks.reduce(partial(_count, [cross.for_tasks() for cross in crosses], read), most_bytes)
+    return [_filled(cross, own, selection.options.min_count) for cross, own in zip(crosses, counts, strict=True)]
+
+
+def _without_cells(selection: Selection, encoding: Encoding, profile: Profile) -> list[Cross]:
+    columns, taken, crosses = encoding.of_sort(ColumnTerm), set(selection.columns), []  # type: ignore[type-abstract]
+    for asked in selection.crosses:
+        name, axes = cross_name(asked.columns, taken), tuple(axis_of(columns[each], profile) for each in asked.columns)
+        taken.add(name)
+        if asked.hashed:
+            cross: Cross = HashedCross(name, axes, np.zeros((1, 0), np.int32), 0, bits=encoding.hash_bits)
+        else:
+            cross = Cross(name, axes, np.zeros((len(axes), 0), np.int32), 0)
+        crosses.append(cross)
+    return crosses
+
+
+def _count(crosses: list[Cross], read: tuple[Column, ...], raw_blocks: Iterable[RawBlock]) -> _AllCounts:
+    total = _AllCounts(CellCounts.of(cross.name, np.zeros((len(cross.shape), 0), np.int32)) for cross in crosses)
+    for block in raw_blocks:
+        raw = RawColumns(read, block)
+        total = total.merge(_AllCounts(CellCounts.of(cross.name, cross.cells_of(raw)[1]) for cross in crosses))
+    return total
+
+
+def _filled(cross: Cross, counts: CellCounts, min_count: int) -> tuple[Term, str]:
+    rare = counts.rows < (1 if isinstance(cross, HashedCross) else min_count)
+    size, order = int((~rare).sum()), np.lexsort((*counts.cells[::-1], rare))
+    note = f"cross of {size:,} cells" + f"; {rare.sum():,} more pooled as (rare)" * bool(rare.any())
+    if isinstance(cross, HashedCross):
+        note = f"cross hashed into {size:,} of {2**cross.bits:,} buckets"
+    return replace(cross, cells=counts.cells[:, order], size=size), note

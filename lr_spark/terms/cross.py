@@ -1,0 +1,217 @@
+"""An interaction of columns: one 0/1 feature for each *cell*, which is a combination of a code on every axis."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from lr_spark.core.block import ColumnGroup
+from lr_spark.core.matrix import Array, Sparse
+from lr_spark.features.fingerprints import Lookup
+from lr_spark.features.levels import RARE_LEVEL, checksums, keys_of
+from lr_spark.features.raw_columns import RawColumns
+from lr_spark.features.row_hash import chained
+from lr_spark.terms.axes import Axis, BinAxis, SingleAxis, restored_axis
+from lr_spark.terms.term import ColumnTerm, Stored, Term, bracketed
+
+AND = " & "
+MOST_TABULATED = 2**16  # a grid of up to so many cells is looked up in a plain array
+
+
+def cross_name(columns: Sequence[str], taken: Collection[str]) -> str:
+    """Such as site:device. It is put in brackets if a column has that very name."""
+    name = ":".join(columns)
+    while name in taken:
+        name = f"({name})"
+    return name
+
+
+@dataclass(frozen=True)
+class Cross(Term):
+    """Its features, in order: its own cells; then (rare) if it pools cells."""
+
+    sort = "cross"
+    name: str
+    axes: tuple[Axis, ...]
+    cells: Array  # axes × cells: its own, then the pooled ones
+    size: int  # the number of its own
+    sent_lookup: Lookup | None = field(default=None, kw_only=True, compare=False, repr=False)  # in a task
+
+    @classmethod
+    def whole(cls, name: str, axes: Sequence[Axis]) -> Self:
+        """With every cell, whether it occurs or not. The last axis changes fastest."""
+        cells = np.indices([axis.size for axis in axes], np.int32).reshape(len(axes), -1)
+        return cls(name, tuple(axes), cells, cells.shape[1])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the grid in which its cells lie."""
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def pools(self) -> bool:
+        return self.cells.shape[1] > self.size
+
+    @property
+    def width(self) -> int:
+        return self.size + self.pools
+
+    @property
+    def cell_places(self) -> Array:
+        return np.minimum(np.arange(self.cells.shape[1]), self.size)
+
+    def _labels(self, cells: Array) -> pa.Array:
+        return pc.binary_join_element_wise(*(a.labels.take(c) for a, c in zip(self.axes, cells, strict=True)), AND)
+
+    def level_names(self, places: Array) -> pa.Array:
+        return pc.if_else(places < self.size, self._labels(self.cells[:, places]), RARE_LEVEL)
+
+    def feature_names(self, places: Array) -> pa.Array:
+        parts = [
+            pc.binary_join_element_wise(axis.term.name + "=", axis.names.take(codes), "")
+            for axis, codes in zip(self.axes, self.cells[:, places], strict=True)
+        ]
+        return pc.if_else(places < self.size, pc.binary_join_element_wise(*parts, AND), f"{self.name}={RARE_LEVEL}")
+
+    def place_named(self, feature: str) -> int:
+        names = self.feature_names(np.arange(self.width))
+        exact = pc.index(names, feature).as_py()
+        return exact if exact >= 0 else pc.index(pc.utf8_lower(names), pc.utf8_lower(feature)).as_py()
+
+    @property
+    def is_one_hot(self) -> bool:
+        return self._has_single_cells
+
+    @property
+    def _has_single_cells(self) -> bool:
+        return all(isinstance(axis, SingleAxis) for axis in self.axes)
+
+    @property
+    def binned(self) -> tuple[str, ...]:
+        return tuple(axis.term.name for axis in self.axes if isinstance(axis, BinAxis))
+
+    def cells_of(self, raw: RawColumns) -> tuple[Array, Array]:
+        """The row and the cell of every combination that the block has. An unseen level is in none."""
+        rows = np.arange(raw.rows)
+        codes: list[Array] = []
+        for axis in self.axes:
+            kept, own = axis.entries(raw, rows)
+            rows, codes = rows[kept], [*(each[kept] for each in codes), own]
+        return rows, np.array(codes, np.int32)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return self.sent_lookup or Lookup().extended(chained(self.cells), self.cell_places)
+
+    def _places(self, raw: RawColumns) -> tuple[Array, Array]:
+        """Like `cells_of`, with each cell's place, or -1."""
+        rows, cells = self.cells_of(raw)
+        if math.prod(self.shape) > MOST_TABULATED:
+            return rows, self._lookup.find(chained(cells))
+        table = np.full(self.shape, -1)
+        table[tuple(self.cells)] = self.cell_places
+        return rows, table[tuple(cells)]
+
+    def _known(self, raw: RawColumns) -> tuple[Array, Array]:
+        rows, places = self._places(raw)
+        known = places >= 0
+        raw.remembered(self.name, lambda: (len(places) - int(known.sum()), len(places)))
+        return rows[known], places[known]
+
+    def codes(self, raw: RawColumns) -> Array | None:
+        if not self._has_single_cells:
+            return None
+        codes, (rows, places) = np.full(raw.rows, -1, np.int32), self._known(raw)
+        codes[rows] = places
+        return codes
+
+    def groups(self, raw: RawColumns) -> list[ColumnGroup]:
+        if self._has_single_cells:
+            return []
+        rows, places = self._known(raw)
+        used, columns = np.unique(places, return_inverse=True)
+        ones = sparse.coo_array((np.ones(len(rows), bool), (rows, columns)), (raw.rows, len(used))).tocsr()
+        return [ColumnGroup(Sparse(ones.indptr.astype(np.int32), ones.indices.astype(np.int32), None, len(used)), used)]
+
+    def unseen(self, raw: RawColumns) -> tuple[int, int]:
+        """Combinations of levels that training saw, but never together."""
+
+        def counted() -> tuple[int, int]:
+            places = self._places(raw)[1]
+            return int((places < 0).sum()), len(places)
+
+        return raw.remembered(self.name, counted)
+
+    def for_tasks(self) -> Self:
+        axes = tuple(axis.for_tasks() for axis in self.axes)
+        if math.prod(self.shape) <= MOST_TABULATED:
+            return replace(self, axes=axes)
+        # The lookup stands in for the cells, of which only the number is kept.
+        return replace(self, axes=axes, cells=self.cells[:0], sent_lookup=self._lookup)
+
+    def table_rows(self, used: Array) -> tuple[Array, pa.Array]:
+        """A pooled cell has a row of its own."""
+        return self.cell_places, self._labels(self.cells)
+
+    def places_of_rows(self, levels: pa.Array, classes: int) -> Array:
+        return np.tile(self.cell_places, classes)
+
+    def stored(self) -> Stored:
+        axes = [axis.stored() for axis in self.axes]
+        return super().stored() | {"axes": axes, "size": self.size, "cells": self.cells.shape[1]}
+
+    @classmethod
+    def restored(cls, stored: Stored, levels: pa.Array, columns: Mapping[str, ColumnTerm]) -> Self:
+        axes = tuple(restored_axis(each, columns) for each in stored["axes"])
+        parts = pc.split_pattern(levels[: stored["cells"]], AND).flatten()
+        codes = [pc.index_in(parts[number :: len(axes)], axis.labels).to_numpy() for number, axis in enumerate(axes)]
+        return cls(stored["name"], axes, np.array(codes, np.int32), stored["size"])
+
+
+@dataclass(frozen=True)
+class HashedCross(Cross):
+    """Its cells lie on one line: they are the buckets into which the combinations' names are hashed."""
+
+    sort = "hashed cross"
+    bits: int = field(kw_only=True)
+    sent_checksums: list[Array] | None = field(default=None, kw_only=True, compare=False, repr=False)  # in a task
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (2**self.bits,)
+
+    def _labels(self, cells: Array) -> pa.Array:
+        return pa.array(cells[0]).cast(pa.string())
+
+    def feature_names(self, places: Array) -> pa.Array:
+        return bracketed(self.name, self.level_names(places))
+
+    @cached_property
+    def _checksums(self) -> list[Array]:
+        """Of each axis' names."""
+        return self.sent_checksums or [
+            checksums(keys_of(axis.names, getattr(axis.term, "case_sensitive", True))) for axis in self.axes
+        ]
+
+    def cells_of(self, raw: RawColumns) -> tuple[Array, Array]:
+        rows, cells = super().cells_of(raw)
+        hashes = chained(np.array([own[codes] for own, codes in zip(self._checksums, cells, strict=True)]))
+        return rows, (hashes % np.uint64(2**self.bits)).astype(np.int32)[None]
+
+    def for_tasks(self) -> Self:
+        return replace(super().for_tasks(), sent_checksums=self._checksums)
+
+    def stored(self) -> Stored:
+        return super().stored() | {"bits": self.bits}
+
+    @classmethod
+    def restored(cls, stored: Stored, levels: pa.Array, columns: Mapping[str, ColumnTerm]) -> Self:
+        axes = tuple(restored_axis(each, columns) for each in stored["axes"])
+        buckets = levels[: stored["cells"]].cast(pa.int32()).to_numpy()
+        return cls(stored["name"], axes, buckets[None], stored["size"], bits=stored["bits"])
