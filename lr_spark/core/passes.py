@@ -105,15 +105,20 @@ def answer_requests(requests: list[BlockRequest], blocks: Iterable[Block]) -> An
     return answers
 
 
-def _add_block(block: Block, request: BlockRequest, margins: Array, answer: Answer, gram: GramSum | None) -> Array:
-    """Add all but the gradient, and return the row weights that give it."""
-    target = request.target
+def labels_and_weights(block: Block, target: Target) -> tuple[Array, Array]:
+    """Of all the rows, also those that are held out."""
     assert block.labels is not None
-    labels = block.labels if target.positive is None else block.labels == target.positive
-    rows = row_loss(margins, labels)
     weights = np.ones(block.rows) if block.weights is None else block.weights
     if target.class_weights is not None:
         weights = weights * np.array(target.class_weights)[block.labels]
+    return block.labels if target.positive is None else block.labels == target.positive, weights
+
+
+def _add_block(block: Block, request: BlockRequest, margins: Array, answer: Answer, gram: GramSum | None) -> Array:
+    """Add all but the gradient, and return the row weights that give it."""
+    target = request.target
+    labels, weights = labels_and_weights(block, target)
+    rows = row_loss(margins, labels)
     if target.held_out is not None:
         held_out = weights * (block.folds == target.held_out)
         answer.held_out_loss += held_out @ rows.loss

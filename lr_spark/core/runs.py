@@ -18,6 +18,9 @@ class SmoothRun:
     features: slice
     stepwise: bool
 
+    def moved(self, start: int) -> "SmoothRun":
+        return SmoothRun(slice(self.features.start + start, self.features.stop + start), self.stepwise)
+
     def gram(self, squares: Array) -> Array:
         """XᵀDX, from its diagonal."""
         places = np.arange(len(squares))

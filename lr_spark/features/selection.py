@@ -40,10 +40,13 @@ class Selection:
             if name is not None:
                 self._names.require(name, "Correct --date-format.")
         self.crossed = [name for cross in self.crosses for name in cross.columns]
-        self.binned = frozenset(self.crossed)  # the columns that a term may cut into bins
+        self.curved = self._bound("curve")
         self.left_out = {name: f"the {role}" for role, name in self.roles.items()}
-        chosen = self._chosen({"text": self._bound("text"), "cross": self.crossed})
+        in_terms = {option: self._bound(option) for option in ("text", "curve", "increasing", "decreasing")}
+        chosen = self._chosen(in_terms | {"cross": self.crossed})
         self.features = [name for name in chosen if self._has_usable_type(name)]
+        # The columns that a term may cut into bins.
+        self.binned = frozenset(self.features if options.terms == "auto" else self.crossed + self.curved)
         self.faults = [
             f"Column {name!r} holds {self.type_of(name)}, which cannot be used so. Convert it, or --exclude it."
             for name in chosen

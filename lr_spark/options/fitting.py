@@ -11,6 +11,14 @@ from lr_spark.options.inputs import RunOptions
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions(ColumnOptions, RunOptions):
+    terms: Literal["linear", "auto"] = "linear"
+    """auto gives every number a curve, finds crosses, and sets each term's penalty from the data."""
+    curve: tuple[str, ...] = ()
+    """Number or date columns whose effect may bend, as far as the data supports."""
+    increasing: tuple[str, ...] = ()
+    """Number or date columns whose effect never falls as they rise."""
+    decreasing: tuple[str, ...] = ()
+    """Number or date columns whose effect never rises as they rise."""
     reg_param: tuple[float, ...] = ()
     """Penalty strength λ; repeat it with --cv to give the path."""
     c: float | None = None
@@ -118,6 +126,7 @@ class FitOptions(ColumnOptions, RunOptions):
             (self.cv and self.inference, "Tuning with --cv makes --inference invalid: drop one of them."),
             (textbook and self.solver != "gd", "--learning-rate needs --solver gd."),
             (textbook and (self.cv or self.warm_start), "--learning-rate starts from zero: drop --cv or --warm-start."),
+            (textbook and (self.curve or self.terms == "auto"), "--learning-rate cannot fit curves: drop it."),
             (self.robust and not self.inference, "--robust needs --inference."),
             (self.inference and self.multiclass == "ovr", "--inference needs one likelihood: drop --multiclass ovr."),
             (self.inference and self.class_weight and not self.robust, "--class-weight --inference needs --robust."),

@@ -23,6 +23,9 @@ from lr_spark.solvers.variances import Posterior, Priors
 UPDATE_WORK, FEWEST_UPDATES, MOST_UPDATES = 4e9, 2, 8  # between two passes; one costs the cube of the corner
 RENEW_AFTER_FALL = 0.03  # share of the loss; an exact Hessian costs as much as many gradients
 SETTLED_BELOW = 1e-4  # the share of the loss that one more step would gain
+FAR_ABOVE, TRUSTED_BELOW = 0.08, 0.4  # such shares too
+LEAPS = (0.03, 0.1, 0.25, 0.5, 1.0, 1.4, 2.0, 3.0)  # lengths of a step from far away, all tried in one pass
+MOST_GROWTH = 50  # of a variance between two passes
 MOST_RUNS_IN_CORNER = 64  # a row costs the square of its entries
 FLAT_BELOW = 0.05  # degrees of freedom
 
@@ -35,29 +38,53 @@ class Found:
 
 
 def most_evident(
-    scheduler: PassScheduler, objectives: list[Objective], priors: Priors, start: Found, most_passes: int
+    scheduler: PassScheduler, objectives: list[Objective], priors: Priors, found: Found, most_passes: int
 ) -> Found:
-    """The objectives share their variances. Their own penalties have no kinks or bounds, and are replaced."""
-    variances, freedom, last_pass = start.variances, start.freedom, scheduler.passes + most_passes
-    request = _curvature_request(objectives[0], priors, freedom)
-    points = scheduler.run([each.evaluate(u, request) for each, u in zip(objectives, start.points, strict=True)])
-    descents = [Descent.at(*each) for each in zip(objectives, points, strict=True)]
+    """Improve on `found`. The objectives' own penalties have no kinks or bounds, and are replaced."""
+    last_pass = scheduler.passes + most_passes
+    request = _curvature_request(objectives[0], priors, found.freedom)
+    descents = scheduler.run([Descent.begun(o, u, request) for o, u in zip(objectives, found.points, strict=True)])
+    is_cold = not found.freedom.any()  # then curves are not yet in the corner, and the first step is a rough one
     while True:
-        cost = len(descents) * (len(descents[0].curvature.corner) ** 3 + 1)
-        for _ in range(int(np.clip(UPDATE_WORK / cost, FEWEST_UPDATES, MOST_UPDATES))):
-            ridge = priors.ridge(variances)
-            support = priors.support(variances, ridge, [descent.posterior(ridge, priors.rows) for descent in descents])
-            variances, freedom = priors.updated(variances, support), support.freedom
-        descents = [descent.under(priors.ridge(variances)) for descent in descents]
+        if not is_cold:
+            found = _updated(found, priors, descents)
+        ridge = priors.ridge(found.variances)
+        descents = [descent.under(ridge) for descent in descents]
         proposals = [descent.proposal() for descent in descents]
         gain, loss = sum(each.gain for each in proposals), sum(each.point.loss for each in descents)
-        if gain < SETTLED_BELOW * loss or scheduler.passes >= last_pass:
-            trusted = gain < RENEW_AFTER_FALL * loss
-            ends = [p.proposed if trusted else d.point.u for p, d in zip(proposals, descents, strict=True)]
-            return Found(variances, freedom, ends)
-        stale = loss - gain < (1 - RENEW_AFTER_FALL) * sum(each.loss_when_measured for each in descents)
-        request = _curvature_request(objectives[0], priors, freedom) if stale else Request()
-        descents = scheduler.run([d.advanced(p, request) for d, p in zip(descents, proposals, strict=True)])
+        is_far = gain > FAR_ABOVE * loss
+        if (gain < SETTLED_BELOW * loss and not is_cold) or scheduler.passes + is_far >= last_pass:
+            ends = [d.point.u if is_far else p.proposed for d, p in zip(descents, proposals, strict=True)]
+            return replace(found, points=ends)
+        if is_cold:
+            found = replace(found, freedom=np.ones(len(found.freedom)))
+        stale = is_cold or loss - gain < (1 - RENEW_AFTER_FALL) * sum(each.loss_when_measured for each in descents)
+        request, is_cold = _curvature_request(objectives[0], priors, found.freedom) if stale else Request(), False
+        moves = (
+            d.leapt(p, request) if is_far else d.advanced(p, request) for d, p in zip(descents, proposals, strict=True)
+        )
+        descents = scheduler.run(list(moves))
+
+
+def _updated(found: Found, priors: Priors, descents: list["Descent"]) -> Found:
+    """A few updates on Newton's model, but only as far as it can be trusted.
+
+    A row on the wrong side has a slope and next to no curvature. The model then promises more than the whole loss,
+    and would earn that row's terms any variance.
+    """
+    loss, cost = (
+        sum(each.point.loss for each in descents),
+        sum(len(each.curvature.corner) ** 3 + 1 for each in descents),
+    )
+    ceiling, trusted = found.variances * MOST_GROWTH, found
+    for _ in range(int(np.clip(UPDATE_WORK / cost, FEWEST_UPDATES, MOST_UPDATES))):
+        ridge = priors.ridge(found.variances)
+        posteriors = [descent.posterior(ridge, priors.rows) for descent in descents]
+        if sum(each.gain for each in posteriors) > TRUSTED_BELOW * loss:
+            return trusted
+        support, trusted = priors.support(found.variances, ridge, posteriors), found
+        found = Found(np.minimum(priors.updated(found.variances, support), ceiling), support.freedom, found.points)
+    return found
 
 
 def _curvature_request(objective: Objective, priors: Priors, freedom: Array) -> Request:
@@ -91,6 +118,10 @@ class Descent:
     steps: tuple[tuple[Array, Array], ...] = ()  # since then, each with its change of the loss's gradient
 
     @staticmethod
+    def begun(objective: Objective, u: Array, request: Request) -> Passes["Descent"]:
+        return Descent.at(objective, (yield from objective.evaluate(u, request)))
+
+    @staticmethod
     def at(objective: Objective, point: Point) -> "Descent":
         assert point.curvature is not None
         return Descent(objective, point, point.curvature, point.loss)
@@ -106,10 +137,18 @@ class Descent:
         proposal = propose(self.point.u, objective.gradient(self.point), hessian, objective.penalty)
         return replace(proposal, proposed=objective.least_penalised(proposal.proposed))
 
+    def leapt(self, proposal: Proposal, request: Request) -> Passes["Descent"]:
+        """Far from the optimum Newton's step is much too long or too short, and a Hessian there would be wasted."""
+        step = proposal.proposed - self.point.u
+        points = yield from self.objective.evaluate_together([self.point.u + length * step for length in LEAPS])
+        best = min([self.point, *points], key=self.objective.value)
+        return self._at((yield from self.objective.evaluate(best.u, request)))
+
     def advanced(self, proposal: Proposal, request: Request) -> Passes["Descent"]:
         point = yield from search(self.objective, self.point, proposal, request)
-        if point is None:
-            point = yield from self.objective.evaluate(self.point.u, request)
+        return self._at(point or (yield from self.objective.evaluate(self.point.u, request)))
+
+    def _at(self, point: Point) -> "Descent":
         if point.curvature is not None:
             return Descent.at(self.objective, point)
         step = (point.u - self.point.u, point.gradient - self.point.gradient)
@@ -129,7 +168,7 @@ class Descent:
             for coupling in ridge.couplings_among(chosen):
                 own = root[coupling.start :, coupling.run]
                 blocks[int(chosen[coupling.start])] = own.T @ own
-        return Posterior(mode, spread, blocks)
+        return Posterior(mode, float(gradient @ (u - mode)) / 2, spread, blocks)
 
 
 def _root_of_inverse(dense: Array, ridge: Ridge, chosen: Array, rows: float) -> Array:

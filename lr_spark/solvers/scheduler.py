@@ -30,8 +30,8 @@ def together(fits: Sequence[Passes[T]]) -> Passes[list[T]]:
 class PassScheduler:
     """Answers requests from the shards and counts the passes."""
 
-    def __init__(self, shards: Shards) -> None:
-        self.shards, self.passes = shards, 0
+    def __init__(self, shards: Shards, passes: int = 0) -> None:
+        self.shards, self.passes = shards, passes
 
     def run(self, fits: Sequence[Passes[T]]) -> list[T]:
         everything = together(fits)

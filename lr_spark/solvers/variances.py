@@ -9,7 +9,7 @@ from scipy import linalg
 from lr_spark.core.matrix import Array
 from lr_spark.core.ridge import Coupling, Ridge
 
-LEAST_VARIANCE, GREATEST_VARIANCE = 1e-8, 1e4  # of a term's effect on the log-odds
+LEAST_VARIANCE, GREATEST_VARIANCE = 1e-8, 1e3  # of a term's effect on the log-odds
 LONGEST_UPDATE = 3.0  # in a variance's logarithm
 JITTER = 1e-6  # of a covariance's diagonal, so that it can be inverted
 
@@ -28,8 +28,8 @@ class SmoothPrior:
         precision = linalg.cho_solve(linalg.cho_factor(covariance, check_finite=False), np.eye(len(covariance)))
         return (precision + precision.T) / 2
 
-    def couplings(self, variances: Array, factor: float) -> list[Coupling]:
-        matrix = self.precision(variances) * factor
+    def couplings(self, variances: Array, rows: float) -> list[Coupling]:
+        matrix = self.precision(variances) / rows
         return [Coupling(int(run[0]), matrix) for run in self.coordinates]
 
 
@@ -38,6 +38,7 @@ class Posterior:
     """The optimum, and parts of the inverse Hessian of the mean loss with its penalty."""
 
     mode: Array
+    gain: float  # on the way to it
     diagonal: Array
     blocks: dict[int, Array]  # of each coupling, by its first coordinate
 
@@ -85,7 +86,7 @@ class Priors:
         return np.array([belief.usual for belief in self.beliefs])[self.families]
 
     def ridge(self, variances: Array) -> Ridge:
-        couplings = [coupling for prior in self.smooth for coupling in prior.couplings(variances, 1 / self.rows)]
+        couplings = [coupling for prior in self.smooth for coupling in prior.couplings(variances, self.rows)]
         return Ridge(self.weights / np.append(variances, 1)[self.groups] / self.rows, tuple(couplings))
 
     def support(self, variances: Array, ridge: Ridge, posteriors: list[Posterior]) -> Support:

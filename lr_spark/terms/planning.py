@@ -7,16 +7,18 @@ import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
-from lr_spark.features.columns import MAX_COEFFICIENTS
+from lr_spark.features.columns import MAX_COEFFICIENTS, Kind
 from lr_spark.features.faults import refuse
 from lr_spark.features.labels import decide_classes, with_counts
 from lr_spark.features.profile import Profile
 from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.selection import Selection
 from lr_spark.features.vectors import too_wide
+from lr_spark.terms.curve import Curve, curves_through
 from lr_spark.terms.encoding import Encoding
+from lr_spark.terms.scalar import Scalar
 from lr_spark.terms.sorts import PLAIN_SORTS
-from lr_spark.terms.term import Findings, Term
+from lr_spark.terms.term import ColumnTerm, Findings, Term
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,9 @@ def make_plan(
     )
     if not columns:
         raise InputError(f"No column is left to learn from ({notes}). Name some with --features.")
+    curves = _curves(selection, profile, columns, 1 if len(classes.names) == 2 else len(classes.names))
+    columns = [curves.get(term.name, term) for term in columns]
+    notes |= {name: notes[name].replace(curve.kind, curve.told, 1) for name, curve in curves.items()}
     encoding = Encoding(tuple(columns), classes, options.case_sensitive, options.hash_bits)
     _check_width(encoding)
     anchor = np.zeros(encoding.width + 1)
@@ -72,6 +77,17 @@ def make_plan(
         for name in selection.columns
     ]
     return Plan(encoding, anchor, treatments)
+
+
+def _curves(selection: Selection, profile: Profile, columns: list[ColumnTerm], models: int) -> dict[str, Curve]:
+    lines = {term.name: term for term in columns if isinstance(term, Scalar) and term.kind is not Kind.BOOLEAN}
+    refuse(
+        f"--curve needs numbers or dates, and {name!r} has none. Take it out of --curve, or add --numeric."
+        for name in selection.curved
+        if name not in lines
+    )
+    chosen = [line for name, line in lines.items() if selection.options.terms == "auto" or name in selection.curved]
+    return {curve.name: curve for curve in curves_through(chosen, profile.sketches, profile.counts["rows"], models)}
 
 
 def _check_width(encoding: Encoding) -> None:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from lr_spark.core.block import ColumnGroup
 from lr_spark.core.matrix import Array
+from lr_spark.core.runs import SmoothRun
 from lr_spark.features.columns import Column, Kind, Notation
 from lr_spark.features.dates import DateStyle
 from lr_spark.features.profile import Profile
@@ -83,6 +84,15 @@ class Term(ABC):
     def bounded_places(self) -> slice:
         """Those that a bound on the whole term reaches."""
         return slice(0, self.width)
+
+    @property
+    def smooth_run(self) -> SmoothRun | None:
+        """The places that a smoothness penalty ties together, instead of a ridge on each."""
+        return None
+
+    def shapes(self, shares: Array) -> dict[str, Array]:
+        """The covariances that the smooth run may have, given each of its features' share of the rows."""
+        return {}
 
     def anchors(self, profile: Profile) -> tuple[Array, Array]:
         """The places that every row has, and a value that each takes. Blocks measure them from there."""

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -23,9 +24,10 @@ from lr_spark.training import inference
 from lr_spark.training.addressing import carried_over
 from lr_spark.training.checkpoint import Checkpoint, Vault
 from lr_spark.training.fitter import Fitter
-from lr_spark.training.prepare import dropped_rows
+from lr_spark.training.prepare import Dataset, dropped_rows
 from lr_spark.training.problem import Problem
 from lr_spark.training.separation import one_sided_direction
+from lr_spark.training.smoothing import smoothed
 from lr_spark.training.threads import one_blas_thread
 from lr_spark.training.tuning import tune
 
@@ -56,17 +58,24 @@ class Fit:
             raise RejectedModel(f"{self.complaint} --allow-unconverged keeps the model as it is.")
 
 
-@one_blas_thread()
 def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | None = None) -> Fit:
-    began, options, data = time.monotonic(), problem.options, problem.data
+    return fit_with_data(problem, earlier, vault)[0]
+
+
+@one_blas_thread()
+def fit_with_data(problem: Problem, earlier: FittedModel | None, vault: Vault | None) -> tuple[Fit, Dataset]:
+    """The data comes back with any crosses that were found."""
+    began, options = time.monotonic(), problem.options
     _check_classes(problem)
-    scheduler, tol = PassScheduler(data.blocks), options.tol
+    found = smoothed(problem)
+    problem, data = found.problem, found.problem.data
+    scheduler, tol = PassScheduler(data.blocks, found.passes), options.tol
     if options.inference and inference.is_valid(problem):
         problem = inference.without_aliased(problem, scheduler)
         tol = inference.tolerance(problem)
     fitter = Fitter(problem, scheduler, Checkpoint(vault, problem), tol)
     reg_param, l1_ratio, tables = problem.reg_param, options.l1_ratio[0], {}
-    starts: list[Array] | list[None] = [None] * len(problem.targets)
+    starts: Sequence[Array | None] = [None] * len(problem.targets) if found.starts is None else found.starts
     if options.cv:
         tuned = tune(fitter)
         reg_param, l1_ratio, starts = tuned.reg_param, tuned.l1_ratio, tuned.starts
@@ -89,6 +98,8 @@ def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | Non
         "reg_param": reg_param,
         "l1_ratio": l1_ratio,
     }
+    if found.penalties:
+        summary["variances"] = found.penalties
     statistics: dict[str, Array] = {}
     if options.inference:
         statistics, summary["inference"] = inference.infer(problem, scheduler, solutions[0].point, summary["converged"])
@@ -109,7 +120,7 @@ def fit(problem: Problem, earlier: FittedModel | None = None, vault: Vault | Non
         "columns": data.plan.treatments,
         "history": fitter.history,
     }
-    return Fit(model, details, tables)
+    return Fit(model, details, tables), data
 
 
 def _check_classes(problem: Problem) -> None:

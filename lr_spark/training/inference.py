@@ -10,6 +10,7 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes, Point, Request
 from lr_spark.core.passes import Target
 from lr_spark.errors import InputError
+from lr_spark.features.names import listed
 from lr_spark.progress import log
 from lr_spark.solvers.budget import DENSE_LIMIT, MOST_CLASSES, is_narrow
 from lr_spark.solvers.hessians import CornerAndDiagonal
@@ -48,7 +49,7 @@ def polished(objective: Objective, point: Point) -> Passes[Point]:
     while True:
         point = yield from objective.evaluate(u, Request(np.arange(len(u))))
         assert point.curvature is not None
-        step = CornerAndDiagonal.of(point.curvature, objective.penalty.ridge).solve(point.gradient)
+        step = CornerAndDiagonal.of(point.curvature, objective.penalty.ridge).solve(objective.gradient(point))
         length = float(np.abs(step).max(initial=0))
         if length < NEGLIGIBLE_STEP or not length < last_length:
             return replace(point, u=u - step) if length < NEGLIGIBLE_STEP else point
@@ -62,7 +63,7 @@ def without_aliased(problem: Problem, scheduler: PassScheduler) -> Problem:
             f"--inference handles {DENSE_LIMIT:,} coefficients and {MOST_CLASSES} classes; this model has "
             f"{problem.coordinates.size:,} coefficients. Use --features or --min-count to make it smaller."
         )
-    coordinates = replace(problem.coordinates, free=problem.coordinates.free[-1:])
+    coordinates = replace(problem.coordinates, free=problem.coordinates.free[-1:] & ~_smoothed_features(problem))
     if not coordinates.size:
         return problem
     objective = Objective(coordinates, Target(0), problem.objective(Target(0), 0, 0).penalty)
@@ -78,6 +79,16 @@ def without_aliased(problem: Problem, scheduler: PassScheduler) -> Problem:
     return replace(problem, aliased=tuple(aliased))
 
 
+def _smoothed_features(problem: Problem, whole_terms: bool = False) -> Array:
+    """Those under a smoothness penalty, or all those of their terms."""
+    encoding = problem.data.plan.encoding
+    smoothed = np.zeros(encoding.width + 1, bool)
+    for name, run in problem.smooth_runs.items():
+        if problem.penalty_factors[run.features.start]:
+            smoothed[encoding.span(encoding.by_name[name]) if whole_terms else run.features] = True
+    return smoothed
+
+
 def infer(
     problem: Problem, scheduler: PassScheduler, point: Point, converged: bool
 ) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -88,15 +99,12 @@ def infer(
     errors = np.full(coefficients.shape, np.nan)
     if is_valid(problem) and converged:
         errors[coordinates.free] = _standard_errors(problem, scheduler, point)
-        degrees, statistic = int(np.count_nonzero(~coordinates.is_intercept)), max(0.0, null_deviance - deviance)
-        fixed = set(np.flatnonzero(~coordinates.free[-1, :-1]).tolist()) - set(problem.references)
+        smoothed = _smoothed_features(problem, whole_terms=True)
+        errors[:, smoothed] = np.nan
+        references = [*problem.references, *(run.start for run in coordinates.staircases)]
+        fixed = set(np.flatnonzero(~(coordinates.free[-1] | _smoothed_features(problem))[:-1]).tolist()) - {*references}
+        overall |= _without_tests(problem, smoothed) if smoothed.any() else _tests(problem, deviance, null_deviance)
         overall |= {
-            "aic": deviance + 2 * coordinates.size,
-            "bic": deviance + np.log(problem.weight) * coordinates.size,
-            "lr_statistic": statistic,
-            "lr_df": degrees,
-            # The test trusts the likelihood, which robust errors are chosen not to do.
-            "lr_p_value": None if problem.options.robust else float(special.chdtrc(degrees, statistic)),
             "errors": "robust" if problem.options.robust else "model-based",
             "aliased": [problem.data.plan.encoding.feature_name(feature) for feature in sorted(fixed)[:1000]],
         }
@@ -114,6 +122,27 @@ def infer(
         return columns | {name: np.exp(matrix) for name, matrix in odds.items()}, overall
 
 
+def _tests(problem: Problem, deviance: float, null_deviance: float) -> dict[str, Any]:
+    coordinates = problem.coordinates
+    degrees, statistic = int(np.count_nonzero(~coordinates.is_intercept)), max(0.0, null_deviance - deviance)
+    return {
+        "aic": deviance + 2 * coordinates.size,
+        "bic": deviance + np.log(problem.weight) * coordinates.size,
+        "lr_statistic": statistic,
+        "lr_df": degrees,
+        # The test trusts the likelihood, which robust errors are chosen not to do.
+        "lr_p_value": None if problem.options.robust else float(special.chdtrc(degrees, statistic)),
+    }
+
+
+def _without_tests(problem: Problem, smoothed: Array) -> dict[str, Any]:
+    """Tests of the whole model count its coefficients, which smoothing makes worth less than one each."""
+    encoding = problem.data.plan.encoding
+    names = [name for name, start in encoding.starts.items() if name in problem.smooth_runs and smoothed[start]]
+    log.warning("No standard errors or p-values for %s: they are smoothed, which is a penalty", listed(names, 30))
+    return {"smoothed": names}
+
+
 def _standard_errors(problem: Problem, scheduler: PassScheduler, point: Point) -> Array:
     """`point` is polished."""
     coordinates, objective, points = problem.coordinates, problem.objective(problem.targets[0], 0, 0), [point]
@@ -129,7 +158,12 @@ def _standard_errors(problem: Problem, scheduler: PassScheduler, point: Point) -
             * (coordinates.centre + coordinates.anchor)[coordinates.feature]
             * coordinates.unit
         )
-    solved = linalg.lu_solve(linalg.lu_factor(matrices[0]), jacobian.T)
+    for own in (own for run in coordinates.staircases for own in coordinates.within(run)):
+        jacobian[own] = jacobian[own].cumsum(axis=0)
+    # Smooth terms widen the others' errors by what their penalty leaves uncertain.
+    hessian = matrices[0].copy()
+    objective.penalty.ridge.add_corner(np.arange(coordinates.size), hessian)
+    solved = linalg.lu_solve(linalg.lu_factor(hessian), jacobian.T)
     other = matrices[1] @ solved if problem.options.robust else jacobian.T
     return np.sqrt((solved * other).sum(axis=0) / problem.weight)
 

@@ -7,7 +7,7 @@ from lr_spark.model.fitted import FittedModel
 from lr_spark.options import FitOptions
 from lr_spark.progress import log
 from lr_spark.training.checkpoint import Vault
-from lr_spark.training.fit import Fit, fit
+from lr_spark.training.fit import Fit, fit_with_data
 from lr_spark.training.judging import check_gates, check_validation, judge
 from lr_spark.training.prepare import prepare
 from lr_spark.training.problem import Problem
@@ -25,7 +25,7 @@ def train(
     data = prepare(source, options)
     if validation is not None:
         check_validation(validation, data)
-    fitted = fit(Problem(data, options), earlier, vault)
+    fitted, data = fit_with_data(Problem(data, options), earlier, vault)
     summary = fitted.model.summary | {"features": data.plan.encoding.full_width}
     fitted = replace(fitted, model=replace(fitted.model, summary=summary))
     if not options.allow_unconverged:

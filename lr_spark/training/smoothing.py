@@ -1,0 +1,122 @@
+"""Before the final fit: how smooth each curve is, and with --terms auto each term's penalty and the crosses."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.core.objective import Objective
+from lr_spark.core.penalty import Penalty
+from lr_spark.progress import log, status
+from lr_spark.solvers.budget import DENSE_LIMIT
+from lr_spark.solvers.evidence import FLAT_BELOW, Found, most_evident
+from lr_spark.solvers.scheduler import PassScheduler
+from lr_spark.solvers.variances import Priors
+from lr_spark.training.pairs import promising_crosses
+from lr_spark.training.prepare import with_terms
+from lr_spark.training.priors import Part, priors_of
+from lr_spark.training.problem import Problem, Strengths
+
+FIRST_PASSES, LATER_PASSES = 10, 4  # the most for the columns' own terms, and after each search for crosses
+PASSES_TO_CROSS = 2  # to score the pairs, and to bind the blocks again
+SEARCHES = 2
+LEAST_ROOM = 1000  # coefficients for crosses, however wide the model is
+KEPT_DIGITS = 3  # of a variance; rounding hides the order in which rows were summed
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """A problem whose penalties are final, and what finding them gave beside."""
+
+    problem: Problem
+    starts: list[Array] | None = None  # for each target
+    passes: int = 0
+    penalties: dict[str, dict[str, float]] = field(default_factory=dict)  # for the model's summary
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The evidence for one set of terms."""
+
+    problem: Problem
+    priors: Priors
+    parts: list[Part]
+    found: Found
+    passes: int
+
+    @property
+    def coefficients(self) -> Array:
+        return self.problem.unbounded_coefficients(self.found.points)
+
+    @property
+    def live(self) -> list[int]:
+        """Which of the smooth priors have anything to say."""
+        freedom = [self.found.freedom[prior.variances].sum() for prior in self.priors.smooth]
+        return np.flatnonzero(np.array(freedom) >= FLAT_BELOW).tolist()
+
+    @property
+    def room(self) -> int:
+        """Coefficients that crosses may add: if possible, no more than leave the whole Hessian affordable."""
+        used = np.count_nonzero(~self.priors.is_smooth) + sum(self.priors.smooth[i].coordinates.size for i in self.live)
+        crossed = sum(term.width for term in self.problem.data.plan.encoding.crosses if term.smooth_run)
+        return max(DENSE_LIMIT - int(used), LEAST_ROOM - crossed * self.problem.coordinates.classes)
+
+
+def smoothed(problem: Problem) -> Smoothed:
+    """No pass if the model has no curve and its penalties are given."""
+    auto = problem.options.terms == "auto"
+    if not (auto or problem.smooth_runs) or problem.coordinates.is_intercept.all():
+        return Smoothed(problem)
+    status("Choosing each term's penalty")
+    stage = _evidence(problem, None)
+    for search in range(SEARCHES if auto else 0):
+        status("Looking for crosses")
+        share = (SEARCHES + 1) / (2 * SEARCHES) if search < SEARCHES - 1 else 1
+        crosses = promising_crosses(stage.problem, stage.coefficients, int(stage.room * share))
+        if not crosses:
+            stage = replace(stage, passes=stage.passes + 1)
+            break
+        log.info("Found the crosses %s", ", ".join(term.name for term, _ in crosses))
+        stage = _evidence(replace(problem, data=with_terms(stage.problem.data, problem.options, crosses)), stage)
+    return _final(stage)
+
+
+def _evidence(problem: Problem, earlier: Stage | None) -> Stage:
+    priors, parts = priors_of(problem)
+    start = Found(
+        priors.usual,
+        np.full(len(parts), float(bool(earlier))),
+        [problem.null_start(target) for target in problem.targets],
+    )
+    if earlier is not None:
+        known = len(earlier.parts)  # new terms go last
+        start.variances[:known], start.freedom[:known] = earlier.found.variances, earlier.found.freedom
+        start = replace(start, points=_starts(problem, earlier.coefficients))
+    size, scheduler = problem.coordinates.size, PassScheduler(problem.data.blocks)
+    penalty = Penalty(np.zeros(size), priors.ridge(start.variances), np.full(size, -np.inf), np.full(size, np.inf))
+    objectives = [Objective(problem.coordinates, target, penalty) for target in problem.targets]
+    found = most_evident(scheduler, objectives, priors, start, LATER_PASSES if earlier else FIRST_PASSES)
+    return Stage(problem, priors, parts, found, scheduler.passes + (earlier.passes + PASSES_TO_CROSS if earlier else 0))
+
+
+def _starts(problem: Problem, coefficients: Array) -> list[Array]:
+    """From the coefficients of the first features, and the intercept."""
+    padded = np.zeros((len(coefficients), problem.data.plan.encoding.width + 1))
+    padded[:, : coefficients.shape[1] - 1], padded[:, -1] = coefficients[:, :-1], coefficients[:, -1]
+    return [problem.start_from(rows) for rows in np.split(padded, len(problem.targets))]
+
+
+def _final(stage: Stage) -> Smoothed:
+    problem, priors = stage.problem, stage.priors
+    variances = np.array([float(f"{variance:.{KEPT_DIGITS}g}") for variance in stage.found.variances])
+    by_feature = np.ones(problem.data.plan.encoding.width + 1)
+    by_feature[problem.coordinates.feature] = np.append(variances, 1)[priors.groups]
+    live = {stage.parts[priors.smooth[i].variances.start].term: priors.smooth[i] for i in stage.live}
+    precisions = {name: prior.precision(variances) / priors.rows for name, prior in live.items()}
+    factor = problem.weight / priors.rows if problem.options.terms == "auto" else 1.0
+    final = replace(problem, strengths=Strengths(factor, by_feature, precisions))
+    penalties: dict[str, dict[str, float]] = {}
+    for part, variance in zip(stage.parts, variances.tolist(), strict=True):
+        is_flat = part.family != part.name and part.term not in live
+        penalties.setdefault(part.term, {})[part.name] = 0.0 if is_flat else variance
+    return Smoothed(final, _starts(final, stage.coefficients), stage.passes, penalties)
