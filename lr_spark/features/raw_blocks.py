@@ -135,7 +135,7 @@ class BatchParser:
             *self._scalars(cells, rows, weights, seen),
             *self._codes(cells, rows, profile),
             self._vectors(cells, seen),
-            [self._bag(cells[column.name], column, profile) for column in self.columns if column.kind.is_bag],
+            self._bags(cells, profile),
             labels[0] if labels else None,
             labels[1] if labels else [],
             weights,
@@ -310,14 +310,23 @@ class BatchParser:
             found.append(vectors)
         return found
 
-    def _bag(self, cells: pa.Array, column: Column, profile: Profile) -> Items:
-        reading = read_bag(cells, column, self.cell_options, self.case_sensitive, self.hash_bits)
-        profile.missing[column.name] += int(missing_cells(cells, column).sum())
-        if self.training:
-            self._vocabulary(column, profile).add(reading.variants, reading.rows)
-            if reading.extent is not None:
-                profile.merge(Profile(map_extents={column.name: reading.extent}))
-        return reading.items
+    def _bags(self, cells: dict[str, pa.Array], profile: Profile) -> list[Items]:
+        found = []
+        for column in self.columns:
+            if not column.kind.is_bag:
+                continue
+            try:
+                reading = read_bag(cells[column.name], column, self.cell_options, self.case_sensitive, self.hash_bits)
+            except InputError as error:
+                profile.faults.setdefault(column.name, Fault(error))
+                continue
+            profile.missing[column.name] += int(missing_cells(cells[column.name], column).sum())
+            if self.training:
+                self._vocabulary(column, profile).add(reading.variants, reading.rows)
+                if reading.extent is not None:
+                    profile.merge(Profile(map_extents={column.name: reading.extent}))
+            found.append(reading.items)
+        return found
 
 
 def _is_rounded(differences: Array, shift: float, values: Array) -> bool:

@@ -1,5 +1,7 @@
 """Each row's largest contributions to its log-odds."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
@@ -7,6 +9,7 @@ from scipy import sparse
 from lr_spark.core.block import Block
 from lr_spark.core.matrix import Array, Dense
 from lr_spark.model.fitted import FittedModel
+from lr_spark.terms.term import Term
 
 CONTRIBUTION = pa.struct({"column": pa.string(), "contribution": pa.float64()})
 
@@ -14,8 +17,9 @@ CONTRIBUTION = pa.struct({"column": pa.string(), "contribution": pa.float64()})
 class Explainer:
     """A number counts from its training mean, a level in full, and each word, tag or entry by itself."""
 
-    def __init__(self, model: FittedModel) -> None:
-        self.model, encoding = model, model.encoding
+    def __init__(self, model: FittedModel, itemised: Mapping[str, Term]) -> None:
+        """`itemised` are the terms that explain each feature, with the names that a task's model lacks."""
+        self.model, self.itemised, encoding = model, itemised, model.encoding
         self.term = encoding.term_numbers()
         self.shown_with = np.arange(encoding.width)  # for each feature, the first of those that it is added up with
         self.origin = np.zeros(encoding.width)
@@ -59,7 +63,7 @@ class Explainer:
         encoding, names = self.model.encoding, [pa.array([], pa.string())]
         terms, (numbers, firsts) = encoding.terms, np.unique(self.term[features], return_index=True)
         for number, own in zip(numbers, np.split(features, firsts[1:]), strict=False):
-            term = terms[number]
-            places = own - encoding.starts[term.name]
-            names.append(term.feature_names(places) if term.explains_each_feature else pa.array([term.name]))
+            name = terms[number].name
+            term = self.itemised.get(name)
+            names.append(pa.array([name]) if term is None else term.feature_names(own - encoding.starts[name]))
         return pa.concat_arrays(names)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,7 @@ from lr_spark.model.explain import CONTRIBUTION, Explainer
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.metrics import Tally, tally_blocks
 from lr_spark.options import CellOptions
+from lr_spark.terms.term import Term
 
 
 class Counts(Counter[tuple[str, str]]):
@@ -151,6 +152,7 @@ class Predictor:
     scorer: Scorer
     kept: tuple[str, ...]
     explain: int = 0
+    itemised: dict[str, Term] = field(default_factory=dict)  # see Explainer
 
     def __post_init__(self) -> None:
         if clash := [name for name in self.kept if folded(name) in self.added.names]:
@@ -165,7 +167,8 @@ class Predictor:
     ) -> "Predictor":
         names = Names(outline.schema.names)
         kept = dict.fromkeys(names.require(name, "Correct --keep.") for name in keep or names.names)
-        return Predictor(Scorer.bind(model, outline, given), tuple(kept), explain)
+        itemised = {term.name: term for term in model.encoding.terms if explain and term.explains_each_feature}
+        return Predictor(Scorer.bind(model, outline, given), tuple(kept), explain, itemised)
 
     @property
     def columns(self) -> list[str]:
@@ -180,7 +183,7 @@ class Predictor:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self.scorer.model)
+        return Explainer(self.scorer.model, self.itemised)
 
     def predict(self, batches: Batches, counts: Counts) -> Batches:
         model = self.scorer.model

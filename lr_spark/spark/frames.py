@@ -61,7 +61,9 @@ class FrameSource(Source):
 
 def _with_row_key(frame: DataFrame, columns: list[str]) -> DataFrame:
     """A DataFrame's rows have no order, so a row is told by its values and by which copy it is among equal rows."""
-    hashed = frame.withColumn("row_hash", functions.xxhash64(*columns))
+    # Spark hashes no map.
+    values = [functions.to_json(c) if "map<" in frame.schema[c].dataType.simpleString() else c for c in columns]
+    hashed = frame.withColumn("row_hash", functions.xxhash64(*values))
     copy = "row_number() OVER (PARTITION BY row_hash ORDER BY row_hash)"
     return hashed.withColumn("row_key", functions.expr(f"xxhash64(row_hash, {copy})"))
 

@@ -9,6 +9,7 @@ from bench.mllib import cached_frame, click_log, cross_validation, from_files, s
 from bench.peers import gradient_descent, one_machine
 from bench.reference import Penalty
 from bench.scaling import driver_costs, floors, growth, many_partitions
+from bench.words import words_and_tags
 
 DENSE, SPARSE = ("dense", 2_000_000, 100), ("bag_of_words", 2_000_000, 1_000_000)
 DENSE_L2, SPARSE_L2 = Penalty(1e-4), Penalty(1e-5, standardised=False)
@@ -30,6 +31,8 @@ ROWS: dict[str, Callable[[Bench], Figures]] = {
     "libsvm": partial(from_files, SPARSE, SPARSE_L2, route="libsvm"),
     "click-parquet": partial(click_log, "parquet"),
     "click-csv": partial(click_log, "csv"),
+    "words": partial(words_and_tags, "title"),
+    "tags": partial(words_and_tags, "tags"),
     "classes": partial(from_files, ("dense", 500_000, 100), DENSE_L2, classes=10),
     "cv": cross_validation,
     "ml-dense": partial(cached_frame, DENSE, DENSE_L2),
