@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,10 @@ from lr_spark.features.source import Batches, regrouped
 from lr_spark.formats.files import Format, InputFile, Split, ValueRange
 from lr_spark.scan.types import as_type
 from lr_spark.storage.failures import resumed
-from lr_spark.where.condition import Condition
 from lr_spark.where.values import ROW_NUMBER
+
+if TYPE_CHECKING:  # sqlglot is slow to import, and most scans have no condition
+    from lr_spark.where.condition import Condition
 
 Starts = dict[tuple[int, int], int]  # by a split's key, how many rows come before it
 
@@ -23,7 +26,7 @@ Starts = dict[tuple[int, int], int]  # by a split's key, how many rows come befo
 class FileScan:
     file_format: Format
     schema: pa.Schema
-    condition: Condition | None = None
+    condition: "Condition | None" = None
     # Counted by an earlier pass, and only if a row must know its place in the whole input.
     rows_before: Starts = field(default_factory=dict)
     kept_rows_before: Starts = field(default_factory=dict)
@@ -85,7 +88,7 @@ def _with_column(batch: pa.RecordBatch, name: str, first: int) -> pa.RecordBatch
     return pa.RecordBatch.from_arrays([*batch.columns, numbers], [*batch.schema.names, name])
 
 
-def _may_meet(condition: Condition, file: InputFile, value_range: ValueRange) -> bool:
+def _may_meet(condition: "Condition", file: InputFile, value_range: ValueRange) -> bool:
     def own_range(name: str) -> pa.Array | None:
         is_stored = name in file.own_names and name not in file.folder_values
         return value_range(file.own_names[name]) if is_stored else None

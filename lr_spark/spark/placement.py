@@ -22,7 +22,8 @@ from lr_spark.spark.types import arrow_schema, conformed
 
 SHARE_BYTES = 2**30  # a lost share is read again by one core
 MOST_SHARES = 500  # unless there are more cores: the driver spends milliseconds on each in every pass
-SUMMARY_BYTES = 2**24  # a generous guess at one share's vocabularies or metrics
+# Generous guesses at one task's result, which decide how many of them are merged at once.
+METRICS_BYTES, PROFILE_BYTES, PROFILE_WITH_LEVELS_BYTES = 2**22, 2**17, 2**25
 PerShare = Callable[[int, Any], Any]
 
 
@@ -54,7 +55,7 @@ class SparkTasks(ABC):
     def run(self, read: Callable[[Any], Iterator[Any]], task: Callable[[int, Iterator[Any]], M]) -> M:
         with parcel_of(self.context, partial(tasks.on_share, read, task)) as parcel:
             results = self.rdd(partial(tasks.run_on_share, parcel))
-            result = gather(results, results.getNumPartitions(), SUMMARY_BYTES // 4).result()
+            result = gather(results, results.getNumPartitions(), METRICS_BYTES).result()
         self.check()
         return result
 
@@ -63,7 +64,8 @@ class SparkTasks(ABC):
         self.staging = StagedFiles(
             lambda run: self.rdd(partial(tasks.on_share, read, partial(tasks.stage_shard, run, parser)))
         )
-        size = SUMMARY_BYTES if any(column.kind.has_levels for column in parser.columns) else 2**17
+        has_levels = any(column.kind.has_levels for column in parser.columns)
+        size = PROFILE_WITH_LEVELS_BYTES if has_levels else PROFILE_BYTES
         profile = self.staging.reduce(tasks.load_profile, next, size)
         self.check()
         return StagedShards(self.staging), profile

@@ -1,7 +1,9 @@
 """The job on Spark gives what the same code gives in one process."""
 
 import importlib
+import operator
 import zipfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,13 @@ from pyspark.ml.linalg import Vectors, VectorUDT
 from support import numbers, people, table_of, words
 
 import lr_spark
+from lr_spark.model.scoring import Counts
+from lr_spark.options import TrainOptions
 from lr_spark.spark import shards
+from lr_spark.training.prepare import stage
+from lr_spark.workflow.expected import Expected
+from lr_spark.workflow.inputs import open_input
+from lr_spark.workflow.session import Session
 
 ALWAYS = ("--distribute", "always")
 
@@ -99,3 +107,11 @@ def test_workers_import_from_the_callers_zip_before_and_after_a_fit(spark, cli):
     assert imported("early") == {"early"}
     cli.train(cli.file(people()), *ALWAYS)
     assert imported("late") == {"late"}
+
+
+def test_staged_shards_can_be_mapped_twice(spark, cli):
+    options = TrainOptions(input=str(cli.file(people())), dry_run=True, distribute="always")
+    with Session() as session:
+        raw_blocks = stage(open_input(session, options, Expected(("label",))).source, options).raw_blocks
+        counts = raw_blocks.map(operator.attrgetter("rows")).map(partial(operator.mul, 2)).reduce(Counts)
+    assert sum(rows * blocks for rows, blocks in counts.items()) == 1200
