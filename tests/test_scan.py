@@ -151,5 +151,13 @@ def test_scoring_no_rows_still_writes_the_columns(cli):
 
 def test_a_web_address_and_a_mistyped_reader_option_are_short_errors(cli):
     assert "Download" in cli.train("http://127.0.0.1:9/data.csv", code=2).log
-    for mistyped in ("password:s3cret", "password:s3cret==", "s3cret"):
-        assert "s3cret" not in cli.train(cli.file(people()), "--reader-option", mistyped, code=2).log
+    config = cli.file("reader_option = {password = 's3cret'}", "job.toml")
+    for mistyped in (
+        *(["--reader-option", value] for value in ("password:s3cret", "password:s3cret==", "s3cret")),
+        ["--reader-option", "password", "s3cret"],
+        ["--reader-option", "user=me", "password=s3cret"],
+        ["--reader-options=password=s3cret"],
+        ["--config", config],
+    ):
+        log = cli.train(cli.file(people()), *mistyped, code=2).log
+        assert "s3cret" not in log and "NAME=VALUE" in log

@@ -120,8 +120,19 @@ def _configured(argv: list[str]) -> list[Dict]:
     return [Dict(values, source=path, use_commands_as_keys=False)]
 
 
+def _may_show_reader_option(message: str, arguments: list[str]) -> bool:
+    """Its value may be a password, however it was mistyped."""
+    follows, values = False, []
+    for argument in arguments:
+        follows = argument.startswith("--reader") or (follows and not argument.startswith("--"))
+        values += [argument] * follows
+    return "reader_option" in message or "--reader" in message or any(value in message for value in values)
+
+
 def _usage_message(error: CycloptsError, arguments: list[str]) -> str:
     """An option that takes several values, given as `--features a b`, gets its own advice."""
+    if _may_show_reader_option(str(error), arguments):
+        return "Write each reader option as --reader-option NAME=VALUE, or in TOML as reader_option = ['NAME=VALUE']."
     unused = (error.unused_tokens or []) if isinstance(error, UnusedCliTokensError) else []
     groups = (TrainOptions, PredictOptions)
     repeatable = {flag(field.name) for group in groups for field in fields(group) if get_origin(field.type) is tuple}
