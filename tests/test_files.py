@@ -139,7 +139,7 @@ def test_a_split_file_gives_each_row_once(tmp_path_factory, notes, partitions):
         return source.reduce(["note"], lambda batches: Collected(n for b in batches for n in b["note"].to_pylist()))
 
     with Session() as session:
-        assert session.retrying(lambda: read(session)) == notes
+        assert session.with_fallbacks(lambda: read(session)) == notes
         assert session.cuts_text or any("\n" in note for note in notes)
 
 
@@ -175,6 +175,11 @@ def test_bare_quotes_never_swallow_rows(cli, quotes, partitions):
     assert "--quote none" in cli.train(data, "--partitions", partitions, code=2).log
     cli.train(data, "--quote", "none", "--partitions", partitions)
     assert set(cli.predict(data).note) == {"fine", *quotes.values()} and cli.metrics["rows"] == 40
+
+
+def test_a_long_preamble_is_skipped(cli):
+    cli.train(cli.file("a line of the preamble\n" * 60_000 + CLEAN), "--skip-rows", 60_000)
+    assert cli.metrics["rows"] == 150
 
 
 def test_another_quote_character_and_inch_marks(cli):

@@ -30,6 +30,14 @@ def test_after_a_kill_at_any_step_the_output_is_whole_or_unmarked_and_the_comman
     kills.check_publishing(cli, monkeypatch, LocalStorage, fs.LocalFileSystem(), str(cli.folder), str(cli.folder))
 
 
+def test_scores_go_into_a_mount_point_which_cannot_be_swapped(cli, monkeypatch):
+    cli.train(data := cli.file(people()))
+    cli.scores.mkdir()
+    folder = cli.scores.stat().st_ino
+    monkeypatch.setattr("os.path.ismount", lambda path: path == str(cli.scores))
+    assert len(cli.predict(data)) == len(cli.predict(data)) == 600 and cli.scores.stat().st_ino == folder
+
+
 def test_a_damaged_model_can_be_replaced(cli):
     data = cli.file(people())
     cli.train(data)

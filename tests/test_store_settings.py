@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from lr_spark.errors import NeedsSpark
+from lr_spark.errors import InputError, NeedsSpark
 from lr_spark.storage import azure, gcs, hdfs, s3
+from lr_spark.storage.direct import refuse_other_endpoint
 from lr_spark.storage.settings import HadoopSettings
 
 LOOPBACK = {"fs.s3a.endpoint": "http://127.0.0.1:9"}
@@ -89,3 +90,18 @@ def test_settings_that_do_not_translate_are_left_to_spark(store, root, settings)
     with pytest.raises(NeedsSpark) as reason:
         store.connect(root, HadoopSettings(LOOPBACK | KEYS | settings))
     assert "s3cret" not in str(reason.value)
+
+
+@pytest.mark.parametrize(
+    ("root", "variable", "value"),
+    [
+        ("s3://b", "AWS_ENDPOINT_URL_S3", "http://127.0.0.1:9"),
+        ("gs://b", "STORAGE_EMULATOR_HOST", "127.0.0.1:9"),
+        (f"abfs://b@{ACCOUNT}", "AZURE_STORAGE_CONNECTION_STRING", "AccountName=shop;BlobEndpoint=http://127.0.0.1:9"),
+    ],
+)
+def test_hadoop_never_takes_over_with_another_endpoint_than_the_environments(monkeypatch, root, variable, value):
+    refuse_other_endpoint(root, HadoopSettings(), "a reason")
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(InputError, match="would not use the endpoint"):
+        refuse_other_endpoint(root, HadoopSettings(), "a reason")

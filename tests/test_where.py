@@ -58,6 +58,12 @@ def test_declared_missing_values_and_the_decimal_comma_hold_in_a_condition(cli):
     assert rows_where(cli.file({"n": [0, 1], "x": [1.0, -999.0]}), "x is null", null_value="-999") == [1]
 
 
+def test_times_in_text_keep_their_microseconds(cli):
+    data = cli.file("n,at\n0,2024-03-01 23:59:59.999999\n1,2024-03-02 00:00:00\n2,9999-12-31 23:59:59\n")
+    assert rows_where(data, "at < '2024-03-02' and at = '2024-03-01 23:59:59.999999'") == [0]
+    assert rows_where(data, "at = '9999-12-31 23:59:59'") == [2]
+
+
 def test_an_earlier_part_keeps_stray_cells_from_a_later_one(cli):
     data = cli.file("n,age,label\n0,unknown,0\n1,40,1\n2,20,0\n")
     assert rows_where(data, "age <> 'unknown' and age > 30") == [1]

@@ -18,8 +18,8 @@ from lr_spark.formats import csv_quotes
 from lr_spark.formats.csv_footer import FOOTER_REMEDY, refuse_footer, without_last_lines
 from lr_spark.formats.csv_layout import SPACES, CsvOptions, Layout, find_layout
 from lr_spark.formats.csv_quotes import QUOTE_REMEDY
-from lr_spark.formats.files import File, Header, InputFile, RangeTest, Split
-from lr_spark.formats.text import PROBE_BYTES, head_of, pieces_of, text_header, whole_records
+from lr_spark.formats.files import File, FileFacts, InputFile, RangeTest, Split
+from lr_spark.formats.text import LONGEST_RECORD, PROBE_BYTES, first_bytes, pieces_of, text_facts, whole_records
 
 END_MARK = "\x00end"
 LONG_HEAD_BYTES = 2**20
@@ -36,31 +36,33 @@ class Csv:
         return {
             "format": "csv",
             "encoding": self.options.encoding,
-            "sep": file.header.layout.sep,
+            "sep": file.facts.layout.sep,
             "no_header": self.options.no_header,
             "quote": self.options.quote,
         }
 
-    def header(self, file: File) -> Header | None:
+    def facts(self, file: File) -> FileFacts | None:
         options = self.options
-        head = head_of(file, LONG_HEAD_BYTES if options.skip_rows else PROBE_BYTES)
+        head = first_bytes(file, skipped_lines=options.skip_rows)
         if (layout := find_layout(head, options, file.path)) is None:
+            if len(head) >= LONGEST_RECORD // 2:
+                raise InputError(f"{file.path} has no row in its first {len(head) >> 20} MB. Check --skip-rows.")
             return None
         schema = pa.schema([(name, pa.string()) for name in layout.names])
         lines_above = islice(io.StringIO(head.decode("latin-1"), newline=""), layout.lines_above_data)
         first_cut = sum(map(len, lines_above)) if self.cut and not options.skip_footer else None
-        return replace(text_header(file, head, options.encoding, schema, first_cut), layout=layout)
+        return replace(text_facts(file, head, options.encoding, schema, first_cut), layout=layout)
 
-    def head(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
-        split = Split(file, 0, file.size, iter([head_of(file, LONG_HEAD_BYTES)]))
+    def first_rows(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
+        split = Split(file, 0, file.size, iter([first_bytes(file, LONG_HEAD_BYTES)]))
         unchecked = replace(self, options=replace(self.options, skip_footer=self.options.skip_footer or 0))
         try:
             return next((batch[:rows] for batch in unchecked.read(split, columns, None)), None)
         except InputError:
             return None  # it may only have been cut short; the full read reports real faults
 
-    def read(self, split: Split, columns: list[str], wanted: RangeTest | None) -> Batches:
-        layout, path = split.file.header.layout, split.file.path
+    def read(self, split: Split, columns: list[str], may_match: RangeTest | None) -> Batches:
+        layout, path = split.file.facts.layout, split.file.path
         for data, following in pairwise(chain(self._records(split), [None])):
             assert data is not None
             ends_file = following is None and split.ends_file
@@ -78,7 +80,7 @@ class Csv:
 
     def _records(self, split: Split) -> Iterable[bytes]:
         """Without the lines above and below the data."""
-        layout, cut = split.file.header.layout, partial(csv_quotes.after_last_record, self._quote)
+        layout, cut = split.file.facts.layout, partial(csv_quotes.after_last_record, self._quote)
         pieces = whole_records(pieces_of(split), self.options.encoding, split.file.path, cut)
         if self.options.skip_footer:
             pieces = without_last_lines(pieces, self.options.skip_footer, f" \t\r\n\x1a{layout.delimiter}".encode())

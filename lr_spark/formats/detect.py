@@ -5,7 +5,7 @@ from functools import partial
 
 from lr_spark.errors import InputError
 from lr_spark.formats.files import COMPRESSIONS, File
-from lr_spark.formats.text import head_of
+from lr_spark.formats.text import first_bytes
 from lr_spark.storage.base import name_of
 
 FORMAT_NAMES = {
@@ -38,7 +38,7 @@ def _extension(path: str) -> str:
 
 
 def _sniffed(file: File, model_format: str | None) -> str:
-    head = file.place.attempt("read", partial(head_of, file)).removeprefix(b"\xef\xbb\xbf")
+    head = file.place.attempt("read", partial(first_bytes, file)).removeprefix(b"\xef\xbb\xbf")
     if head.startswith(WORKBOOK_BEGINNINGS):
         raise InputError(f"{file.path} is a workbook or a zip archive. Save or unpack it as CSV.")
     for beginning, name in BEGINNINGS.items():

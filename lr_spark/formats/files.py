@@ -17,7 +17,7 @@ RangeTest = Callable[[ValueRange], bool]  # whether any row with such values may
 
 
 @dataclass(frozen=True)
-class Header:
+class FileFacts:
     """What the driver learns of a file before any task reads it."""
 
     schema: pa.Schema
@@ -26,7 +26,7 @@ class Header:
     record_end: bytes | None  # bytes that recur all through it, such as the line end; None if none are known
     layout: Any = None  # what else its format needs to read a split
 
-    def with_schema(self, schema: pa.Schema) -> "Header":
+    def with_schema(self, schema: pa.Schema) -> "FileFacts":
         return replace(self, schema=schema)
 
 
@@ -58,10 +58,10 @@ class File:
 
 @dataclass(frozen=True)
 class InputFile(File):
-    """A file whose header has been read."""
+    """A file whose facts are known."""
 
     number: int = field(kw_only=True)  # its place in the input
-    header: Header = field(kw_only=True)
+    facts: FileFacts = field(kw_only=True)
     own_names: dict[str, str] = field(kw_only=True)  # for each of the input's columns that it has
 
 
@@ -98,11 +98,11 @@ class Format(Protocol):
     def remembered(self, file: InputFile) -> dict[str, Any]:
         """The options that say how the file is written. A model stores them, and scoring follows them."""
 
-    def header(self, file: File) -> Header | None:
+    def facts(self, file: File) -> FileFacts | None:
         """None for a file with no text."""
 
-    def head(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
+    def first_rows(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
         """Some first rows, if they can be had cheaply."""
 
-    def read(self, split: Split, columns: list[str], wanted: RangeTest | None) -> Batches:
-        """The columns go by the file's own names. Rows that fail `wanted` may be left out."""
+    def read(self, split: Split, columns: list[str], may_match: RangeTest | None) -> Batches:
+        """The columns go by the file's own names. Rows that fail `may_match` may be left out."""

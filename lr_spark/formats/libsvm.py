@@ -13,8 +13,8 @@ from lr_spark.errors import InputError
 from lr_spark.features.columns import MAX_COEFFICIENTS
 from lr_spark.features.source import Batches, Cells
 from lr_spark.features.vectors import sparse_vectors, too_wide
-from lr_spark.formats.files import File, Header, InputFile, RangeTest, Split
-from lr_spark.formats.text import head_of, pieces_of, text_header, whole_records
+from lr_spark.formats.files import File, FileFacts, InputFile, RangeTest, Split
+from lr_spark.formats.text import first_bytes, pieces_of, text_facts, whole_records
 
 SCHEMA = pa.schema({"label": pa.float64(), "features": sparse_vectors(sparse.csr_array((0, 1))).type})
 BLANKS_TO_LINES = bytes.maketrans(b" \t\r", b"\n\n\n")
@@ -30,13 +30,13 @@ class Libsvm:
     def remembered(self, file: InputFile) -> dict[str, Any]:
         return {"format": "libsvm", "encoding": self.encoding}
 
-    def header(self, file: File) -> Header:
-        return text_header(file, head_of(file), self.encoding, SCHEMA, first_cut=0)
+    def facts(self, file: File) -> FileFacts:
+        return text_facts(file, first_bytes(file), self.encoding, SCHEMA, first_cut=0)
 
-    def head(self, file: InputFile, columns: list[str], rows: int) -> None:
+    def first_rows(self, file: InputFile, columns: list[str], rows: int) -> None:
         return None
 
-    def read(self, split: Split, columns: list[str], wanted: RangeTest | None) -> Batches:
+    def read(self, split: Split, columns: list[str], may_match: RangeTest | None) -> Batches:
         path = split.file.path
         for data in whole_records(pieces_of(split), self.encoding, path):
             loose = b"#" in data or b"q" in data or b"\n" not in data

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from lr_spark.features.source import BATCH_BYTES, Batches, Cells
 from lr_spark.formats.calendar import Calendar
-from lr_spark.formats.files import File, Header, InputFile, RangeTest, Split
+from lr_spark.formats.files import File, FileFacts, InputFile, RangeTest, Split
 from lr_spark.storage.scratch import scratch_roots
 
 FEWEST_ROWS = 2048  # Python's cost is for each column of each batch
@@ -31,18 +31,18 @@ class Parquet:
     def remembered(self, file: InputFile) -> dict[str, Any]:
         return {"format": "parquet"}
 
-    def header(self, file: File) -> Header:
+    def facts(self, file: File) -> FileFacts:
         with file.open() as stream:
             reader = _reader(stream)
             groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-            return Header(_schema(reader), sum(map(_decoded_size, groups)), 0, PAGE_START)
+            return FileFacts(_schema(reader), sum(map(_decoded_size, groups)), 0, PAGE_START)
 
-    def head(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
+    def first_rows(self, file: InputFile, columns: list[str], rows: int) -> pa.RecordBatch | None:
         with file.open() as stream:
             reader = _reader(stream, buffer_size=LOCAL_BUFFER)
             return next(reader.iter_batches(rows, columns=columns, use_threads=False), None)
 
-    def read(self, split: Split, columns: list[str], wanted: RangeTest | None) -> Batches:
+    def read(self, split: Split, columns: list[str], may_match: RangeTest | None) -> Batches:
         """The row groups whose middle lies in the split."""
         with _opened(split) as stream:
             groups = _GroupReader(stream, is_remote=split.fetched is None and not split.file.place.storage.is_local)
@@ -54,7 +54,7 @@ class Parquet:
                 before += group.num_rows
                 if not (group.num_rows and split.start <= middle < split.end):
                     continue
-                if wanted is None or calendar or wanted(partial(_value_range, group, split.file.header.schema)):
+                if may_match is None or calendar or may_match(partial(_value_range, group, split.file.facts.schema)):
                     batches = groups.batches(index, columns)
                     yield from map(calendar.modernised, batches) if calendar else batches
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 
 from lr_spark.errors import InputError
-from lr_spark.formats.files import File, Header, Split
+from lr_spark.formats.files import File, FileFacts, Split
 
 PIECE_BYTES = 8 * 2**20
 LONGEST_RECORD = 64 * 2**20
@@ -24,20 +24,22 @@ def decompressed(stream: pa.NativeFile, compression: str | None, size: int = PIE
         yield from iter(lambda: stream.read(size), b"")
 
 
-def head_of(file: File, size: int = PROBE_BYTES) -> bytes:
-    """The first whole lines: about `size` bytes of them, or more if lines are long."""
-    head = b""
+def first_bytes(file: File, size: int = PROBE_BYTES, skipped_lines: int = 0) -> bytes:
+    """Whole lines: about `size` bytes of them, or more if they are long or many are to be skipped."""
+    head, line_feeds, returns = bytearray(), 0, 0
     for piece in decompressed(file.open(), file.compression, size):
         head += piece
-        if len(piece) == size and (head.count(b"\n") or head.count(b"\r")) >= HEAD_LINES or len(head) > LONGEST_RECORD:
-            return head[: after_last_line(head) or len(head)]
-    return head
+        line_feeds, returns = line_feeds + piece.count(b"\n"), returns + piece.count(b"\r")
+        has_enough = len(piece) == size and (line_feeds or returns) >= skipped_lines + HEAD_LINES
+        if has_enough or len(head) > LONGEST_RECORD:
+            return bytes(head[: after_last_line(bytes(head)) or len(head)])
+    return bytes(head)
 
 
-def text_header(file: File, head: bytes, encoding: str, schema: pa.Schema, first_cut: int | None) -> Header:
+def text_facts(file: File, head: bytes, encoding: str, schema: pa.Schema, first_cut: int | None) -> FileFacts:
     plain_line_ends = "a\n".encode(encoding).endswith(b"a\n")  # not so in UTF-16
     line_end = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
-    return Header(
+    return FileFacts(
         schema,
         file.size * (COMPRESSION_RATIO if file.compression else 1),
         first_cut if plain_line_ends and not file.compression else None,

@@ -3,8 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from functools import partial
+from itertools import starmap
 from typing import Any, TypeVar
 
 from lr_spark.core.shards import M, MemoryShards, Shards, merge_all
@@ -28,38 +29,44 @@ class Threads:
     def __init__(self, shares: list[Any], on_disk: bool = False) -> None:
         self.shares, self.on_disk = shares, on_disk
         self._pool = ThreadPoolExecutor(core_count()) if len(shares) > 1 else None
-        self._closed = threading.Event()
+        self._stopping = threading.Event()
 
     def run(self, read: Callable[[Any], Iterator[T]], task: Callable[[int, Iterator[T]], M]) -> M:
-        return merge_all(self._each(lambda number, share: task(number, self._until_closed(read(share)))))
+        return merge_all(self._each(lambda number, share: task(number, self._until_stopped(read(share)))))
 
     def stage(self, read: Callable[[Any], Batches], parser: BatchParser) -> tuple[Shards, Profile]:
         profiles = [Profile() for _ in self.shares]
 
         def staged(number: int, share: Any) -> list[Any]:
-            raw_blocks = read_raw_blocks(parser, self._until_closed(read(share)), profiles[number])
+            raw_blocks = read_raw_blocks(parser, self._until_stopped(read(share)), profiles[number])
             return _on_disk(raw_blocks) if self.on_disk else list(raw_blocks)
 
         shards = (_DiskShards if self.on_disk else MemoryShards)(list(self._each(staged)), self._pool)
         return shards, merge_all(profiles)
 
     def close(self) -> None:
-        """After a failure or an interrupt the other threads stop at their next batch."""
-        self._closed.set()
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
     def _each(self, function: Callable[[int, Any], T]) -> Iterator[T]:
+        """After a failure or an interrupt the other tasks stop at their next batch, before the caller cleans up."""
+        numbered = list(enumerate(self.shares))
+        futures = [self._pool.submit(function, *each) for each in numbered] if self._pool else []
         try:
-            yield from (self._pool.map if self._pool else map)(function, range(len(self.shares)), self.shares)
+            yield from (future.result() for future in futures) if self._pool else starmap(function, numbered)
         except OSError as error:
             raise _disk_full() if error.errno in DISK_FULL else error from None
+        finally:
+            self._stopping.set()
+            wait(futures)
+            self._stopping.clear()
 
-    def _until_closed(self, items: Iterator[T]) -> Iterator[T]:
-        for item in items:
-            if self._closed.is_set():
-                raise CancelledError
+    def _until_stopped(self, items: Iterator[T]) -> Iterator[T]:
+        while not self._stopping.is_set():
+            if (item := next(items, None)) is None:
+                return
             yield item
+        raise CancelledError
 
 
 class _DiskShards(MemoryShards):

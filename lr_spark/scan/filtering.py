@@ -14,7 +14,7 @@ from lr_spark.features.source import Outline
 from lr_spark.formats.files import File
 from lr_spark.scan.source import FileSource
 from lr_spark.where.cells import CellReader, decimal_mark
-from lr_spark.where.condition import Condition, named_columns, parsed_parts
+from lr_spark.where.condition import Condition, joined, named_columns, parsed_parts
 from lr_spark.where.expressions import Node
 from lr_spark.where.question import Question, mentioned
 from lr_spark.where.values import ROW_NUMBER
@@ -54,7 +54,7 @@ class Where:
         """As SQL, for files that Spark reads."""
         if self.parts is None or not self._has_pruned:
             return self.text
-        return " AND ".join(f"({part.sql('spark')})" for part in self.parts)
+        return joined(self.parts)
 
     def bind(self, outline: Outline) -> None:
         untyped = frozenset(outline.schema.names) if outline.cells == "text" else outline.mixed | self.folder_text

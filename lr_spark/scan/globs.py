@@ -33,6 +33,12 @@ def matches(place: Place) -> list[Entry]:
     return list({entry.path: entry for entries in found for entry in entries}.values())
 
 
+def required_matches(place: Place) -> list[Entry]:
+    if not (found := matches(place)):
+        raise InputError(f"Nothing exists at {place.path}. Check the path.")
+    return found
+
+
 def _alternatives(pattern: str) -> list[str]:
     patterns, plain = [pattern], []
     while patterns:

@@ -55,8 +55,7 @@ def _order(file: File) -> list[str]:
 
 
 def _found(place: Place) -> _Found:
-    if not (roots := globs.matches(place)):
-        raise InputError(f"Nothing exists at {place.path}. Check the path.")
+    roots = globs.required_matches(place)
     is_literal = roots[0].path == place.path
     return _Found(place, place.path if is_literal else globs.fixed_folder(place.path), roots)
 

@@ -7,17 +7,17 @@ import pyarrow as pa
 from lr_spark.features.columns import is_text
 from lr_spark.features.source import Outline
 from lr_spark.formats.files import Format
-from lr_spark.scan.files import conformed, stored_names
-from lr_spark.scan.union import Union
+from lr_spark.scan.file_scan import conformed, stored_names
+from lr_spark.scan.union import UnitedFiles
 
 HEAD_ROWS = 2000
 
 
-def outline_of(union: Union, file_format: Format) -> Outline:
+def outline_of(union: UnitedFiles, file_format: Format) -> Outline:
     """The first rows serve only to guess what text holds, so the other columns are left empty."""
     schema, first = union.schema, union.files[0]
     text = [field for field in schema if is_text(field.type)]
-    read_head = partial(file_format.head, first, stored_names(text, first), HEAD_ROWS)
+    read_head = partial(file_format.first_rows, first, stored_names(text, first), HEAD_ROWS)
     stored = first.place.attempt("read", read_head) if text else None
     rows, read = 0, {}
     if stored is not None:

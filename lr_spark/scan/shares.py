@@ -13,7 +13,7 @@ def deal(files: list[InputFile], count: int) -> list[list[Split]]:
     edges = range(size, begins[-1], size)
     shares: list[list[Split]] = [[] for _ in range(len(edges) + 1)]
     for file, begin in zip(files, begins, strict=False):
-        first_cut = file.size if file.header.first_cut is None else file.header.first_cut
+        first_cut = file.size if file.facts.first_cut is None else file.facts.first_cut
         within = edges[bisect_right(edges, begin + first_cut) : bisect_right(edges, begin + file.size - 1)]
         for start, end in pairwise([0, *(edge - begin for edge in within), file.size]):
             shares[(begin + (start + end) // 2) // size].append(Split(file, start, end))

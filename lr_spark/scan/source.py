@@ -9,7 +9,7 @@ from itertools import accumulate
 from lr_spark.features.row_hash import ROW_KEY
 from lr_spark.features.source import Outline, Placement, Reader, Source
 from lr_spark.formats.files import Split
-from lr_spark.scan.files import FileScan, Starts
+from lr_spark.scan.file_scan import FileScan, Starts
 from lr_spark.where.values import ROW_NUMBER
 
 

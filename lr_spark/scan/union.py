@@ -10,13 +10,13 @@ import pyarrow as pa
 from lr_spark.errors import InputError
 from lr_spark.features.columns import is_text
 from lr_spark.features.names import folded, listed
-from lr_spark.formats.files import File, Format, Header, InputFile
+from lr_spark.formats.files import File, FileFacts, Format, InputFile
 from lr_spark.scan.lakes.snapshot import Snapshot
 from lr_spark.scan.types import common_type
 
 
 @dataclass(frozen=True)
-class Union:
+class UnitedFiles:
     schema: pa.Schema
     mixed: frozenset[str]  # columns that are text only because some files hold text
     files: list[InputFile]
@@ -34,34 +34,34 @@ class Union:
         return lacking
 
 
-def unite(files: list[File], file_format: Format, snapshot: Snapshot | None) -> Union:
-    """Read every file's header. A lake table states its columns itself."""
+def unite(files: list[File], file_format: Format, snapshot: Snapshot | None) -> UnitedFiles:
+    """Read the start or the footer of every file. A lake table states its columns itself."""
     schemas: dict[bytes, pa.Schema] = {}
-    headers = files[0].place.storage.each(partial(_header, file_format, schemas), files)
-    described = [(file, header) for file, header in zip(files, headers, strict=True) if header is not None]
+    all_facts = files[0].place.storage.each(partial(_facts, file_format, schemas), files)
+    described = [(file, facts) for file, facts in zip(files, all_facts, strict=True) if facts is not None]
     if not described:
         raise InputError(f"{files[0].path} has no rows. Check the path and --skip-rows.")
     # A file with no rows says nothing of the columns, unless all are so.
-    described = [(file, header) for file, header in described if header.decoded_size] or described[:1]
+    described = [(file, facts) for file, facts in described if facts.decoded_size] or described[:1]
     columns = _Columns()
     name_columns: Callable[[pa.Schema], dict[str, str]] = snapshot.own_names if snapshot else columns.add
     names: dict[int, dict[str, str]] = {}
     united = []
-    for number, (file, header) in enumerate(described):
-        if id(header.schema) not in names:
-            _refuse_repeated_names(header.schema, file.path)
-            names[id(header.schema)] = name_columns(header.schema)
-        united.append(InputFile(**vars(file), number=number, header=header, own_names=names[id(header.schema)]))
+    for number, (file, facts) in enumerate(described):
+        if id(facts.schema) not in names:
+            _refuse_repeated_names(facts.schema, file.path)
+            names[id(facts.schema)] = name_columns(facts.schema)
+        united.append(InputFile(**vars(file), number=number, facts=facts, own_names=names[id(facts.schema)]))
     if snapshot:
-        return Union(snapshot.schema, frozenset(), united)
+        return UnitedFiles(snapshot.schema, frozenset(), united)
     types = columns.types | {key: pa.string() for file in united for key in file.folder_values}
-    return Union(pa.schema(types), frozenset(columns.mixed), united)
+    return UnitedFiles(pa.schema(types), frozenset(columns.mixed), united)
 
 
-def _header(file_format: Format, schemas: dict[bytes, pa.Schema], file: File) -> Header | None:
+def _facts(file_format: Format, schemas: dict[bytes, pa.Schema], file: File) -> FileFacts | None:
     """Files with the same columns share one schema, which is then held and sent once."""
-    header = file.place.attempt("read", partial(file_format.header, file))
-    return header and header.with_schema(schemas.setdefault(header.schema.serialize().to_pybytes(), header.schema))
+    facts = file.place.attempt("read", partial(file_format.facts, file))
+    return facts and facts.with_schema(schemas.setdefault(facts.schema.serialize().to_pybytes(), facts.schema))
 
 
 def _refuse_repeated_names(schema: pa.Schema, path: str) -> None:

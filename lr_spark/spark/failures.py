@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from py4j.java_gateway import is_instance_of
 from py4j.protocol import Py4JJavaError
@@ -55,7 +54,7 @@ def _translated(error: Exception, secrets: Sequence[str]) -> Exception | None:
         cause = errors.first_line(text)
     elif found := BAD_INPUT.search(text):
         cause = text[found.start() :].splitlines()[0].replace("]", ":", 1)[:400]
-    elif isinstance(error, Py4JJavaError) and _is_io_failure(error.java_exception):
+    elif isinstance(error, Py4JJavaError) and is_io_failure(error):
         said = errors.first_line(errors.without_secrets(error.java_exception.toString(), secrets)).rstrip(" .")
         return errors.LrSparkError(f"The file system failed: {said}. Check that it is up, and its Hadoop settings.")
     else:
@@ -64,5 +63,5 @@ def _translated(error: Exception, secrets: Sequence[str]) -> Exception | None:
     return errors.InputError(f"Spark cannot use the path or table: {cause}. Check it, --format and --where.")
 
 
-def _is_io_failure(exception: Any) -> bool:
-    return is_instance_of(SparkContext._gateway, exception, "java.io.IOException")
+def is_io_failure(error: Py4JJavaError) -> bool:
+    return is_instance_of(SparkContext._gateway, error.java_exception, "java.io.IOException")

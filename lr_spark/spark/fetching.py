@@ -4,7 +4,6 @@ Spark has no reader of byte ranges. Its text reader comes closest: it streams a 
 that recur in it, and joining the pieces gives the file back.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -22,27 +21,22 @@ from lr_spark.formats.files import InputFile, Split
 from lr_spark.formats.parquet import PAGE_START
 from lr_spark.formats.text import decompressed
 from lr_spark.scan.globs import is_hidden
+from lr_spark.spark.paths import comparable_uri, literal_path
 from lr_spark.spark.placement import FrameTasks, share_count
-from lr_spark.spark.session import private_copy
+from lr_spark.spark.session import IN_UTC, private_copy
 from lr_spark.storage.base import name_of
 
 LONGEST_SPLIT = 2**27
 HADOOP_DECOMPRESSES = (".gz", ".bz2")  # for .zst it may lack a native library
-LOCAL_SLASHES = "^file:/+", "file:/"
 FEW_LARGE_PIECES = 16  # in one Arrow batch
-
-
-def literal_path(path: str) -> str:
-    """Spark reads every path as a glob."""
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
 
 
 def _separator(file: InputFile) -> bytes | None:
     """None if Spark must bring the file in one piece."""
-    is_text = file.header.record_end != PAGE_START
+    is_text = file.facts.record_end != PAGE_START
     if file.compression and not (is_text and file.path.endswith(HADOOP_DECOMPRESSES)):
         return None
-    return file.header.record_end
+    return file.facts.record_end
 
 
 class FetchingTasks(FrameTasks):
@@ -63,7 +57,7 @@ class FetchingTasks(FrameTasks):
         }
         if None in by_separator or PAGE_START in by_separator:
             settings["spark.sql.execution.arrow.maxRecordsPerBatch"] = FEW_LARGE_PIECES
-        private = private_copy(spark, settings)
+        private = private_copy(spark, settings | IN_UTC)
         pieces = reduce(DataFrame.union, (_pieces(private, *each) for each in by_separator.items()))
         decoder = _Decoder({comparable_uri(file.place.for_hadoop()): file for file in files}, split_bytes)
         super().__init__(pieces, decoder.splits, count)
@@ -76,8 +70,8 @@ class FetchingTasks(FrameTasks):
 def _split_bytes(files: list[InputFile], share: int) -> int:
     """Spark cuts every file at the same size, so one that may not be cut keeps all of them whole."""
     cut = [file for file in files if file.size > min(share, LONGEST_SPLIT)]
-    whole = [file.size for file in cut if file.header.first_cut is None or file.header.record_end == PAGE_START]
-    return max([min(share, LONGEST_SPLIT), *whole, *(file.header.first_cut or 0 for file in files)])
+    whole = [file.size for file in cut if file.facts.first_cut is None or file.facts.record_end == PAGE_START]
+    return max([min(share, LONGEST_SPLIT), *whole, *(file.facts.first_cut or 0 for file in files)])
 
 
 def _pieces(spark: SparkSession, separator: bytes | None, paths: list[str]) -> DataFrame:
@@ -88,11 +82,6 @@ def _pieces(spark: SparkSession, separator: bytes | None, paths: list[str]) -> D
     return lines.selectExpr("cast(value as binary)", "_metadata.file_path", "_metadata.file_block_start")
 
 
-def comparable_uri(uri: str) -> str:
-    """Spark writes a local path as file:/tmp or as file:///tmp."""
-    return re.sub(*LOCAL_SLASHES, uri)
-
-
 @dataclass(frozen=True)
 class _Decoder:
     files: dict[str, InputFile]  # by path
@@ -101,7 +90,7 @@ class _Decoder:
     def splits(self, batches: Batches) -> Iterator[Split]:
         for (uri, start), runs in groupby(self._runs(batches), key=lambda run: run[0]):
             file, data = self._file(uri), (data for _, data in runs)
-            if _separator(file) is None and file.header.record_end != PAGE_START:
+            if _separator(file) is None and file.facts.record_end != PAGE_START:
                 data = decompressed(pa.BufferReader(next(data)), file.compression)  # type: ignore[assignment]
             yield Split(file, start, min(file.size, start + self.split_bytes), data)
 

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, cast
 
 import pyarrow as pa
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from lr_spark.errors import LrSparkError
+from lr_spark.spark.failures import is_io_failure
 from lr_spark.storage.base import Entry, Storage
 from lr_spark.storage.ranges import range_file
 from lr_spark.storage.settings import HadoopSettings
@@ -65,11 +67,22 @@ def secrets_of(settings: HadoopSettings) -> tuple[str, ...]:
     return tuple(value for value in values if len(value) >= SHORTEST_SECRET)
 
 
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as error:
+        if not is_io_failure(error):
+            raise
+        raise OSError(error.java_exception.toString()) from None
+
+
 class HadoopStorage(Storage):
     is_direct = False
+    retry_pauses = ()  # Hadoop has retried already
 
-    def __init__(self, hadoop: Hadoop, scheme: str = "") -> None:
-        self.hadoop = hadoop
+    def __init__(self, hadoop: Hadoop, scheme: str = "", secrets: tuple[str, ...] = ()) -> None:
+        self.hadoop, self.secrets = hadoop, secrets
         self.moves_folders, self.uploads_whole = scheme in REAL_FOLDERS, scheme in OBJECT_STORES
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,15 +92,18 @@ class HadoopStorage(Storage):
     def hadoop_path(self, path: str) -> str:
         return self.hadoop.with_known_scheme(path)
 
+    @_os_errors()
     def entry(self, path: str) -> Entry | None:
         system, own = self.hadoop.open(path)
         return _entry(path, system.getFileStatus(own)) if system.exists(own) else None
 
+    @_os_errors()
     def children(self, folder: str) -> list[Entry]:
         entry, (system, own) = self.entry(folder), self.hadoop.open(folder)
         statuses = system.listStatus(own) if entry and entry.is_folder else ()
         return [_entry(f"{folder}/{status.getPath().getName()}", status) for status in statuses]
 
+    @_os_errors()
     def open(self, path: str) -> pa.NativeFile:
         system, own = self.hadoop.open(path)
         size, stream = system.getFileStatus(own).getLen(), system.open(own)
@@ -99,11 +115,13 @@ class HadoopStorage(Storage):
 
     @contextmanager
     def create(self, path: str) -> Iterator["_Writer"]:
-        system, own = self.hadoop.open(path)
-        stream = system.create(own, True)
-        yield _Writer(stream)
-        stream.close()  # not after a failure: closing is what publishes an object
+        with _os_errors():
+            system, own = self.hadoop.open(path)
+            stream = system.create(own, True)
+            yield _Writer(stream)
+            stream.close()  # not after a failure: closing is what publishes an object
 
+    @_os_errors()
     def move(self, source: str, target: str) -> None:
         # Hadoop's rename does not replace, so an old file steps aside, where `read` still finds it.
         if self.entry(target) is not None:
@@ -118,6 +136,7 @@ class HadoopStorage(Storage):
         if system.exists(own) or not system.rename(self.hadoop.open(source)[1], own):
             raise LrSparkError(f"Could not move {source} to {target}. Is another run writing there?")
 
+    @_os_errors()
     def delete(self, path: str) -> None:
         system, own = self.hadoop.open(path)
         if system.exists(own):

@@ -17,6 +17,7 @@ from lr_spark.features.profile import Profile
 from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.source import Batches, Reader
 from lr_spark.spark import tasks
+from lr_spark.spark.session import IN_UTC, private_copy
 from lr_spark.spark.shards import StagedFiles, StagedShards, gather, parcel_of
 from lr_spark.spark.types import arrow_schema, conformed
 
@@ -88,7 +89,7 @@ class ListTasks(SparkTasks):
         return numbered.mapPartitions(partial(_on_listed, function))
 
     def frame(self, read: Reader, schema: StructType) -> DataFrame:
-        numbers = self.spark.range(len(self.shares), numPartitions=len(self.shares))
+        numbers = private_copy(self.spark, IN_UTC).range(len(self.shares), numPartitions=len(self.shares))
         return _mapped(numbers, partial(_read_numbered, read, self.shares), schema)
 
 

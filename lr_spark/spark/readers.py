@@ -7,9 +7,9 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from lr_spark.formats.files import File
 from lr_spark.options import InputOptions, assignments
-from lr_spark.spark.fetching import LOCAL_SLASHES, comparable_uri, literal_path
+from lr_spark.spark.paths import LOCAL_SLASHES, comparable_uri, literal_path
 from lr_spark.spark.placement import SHARE_BYTES
-from lr_spark.spark.session import private_copy
+from lr_spark.spark.session import IN_UTC, private_copy
 
 PATH = "lr_spark_path"
 READER_DEFAULTS = {
@@ -44,7 +44,8 @@ def read_paths(spark: SparkSession, paths: Iterable[str], file_format: str, opti
 def read_files(spark: SparkSession, files: list[File], file_format: str, options: InputOptions) -> DataFrame:
     """Exactly these files, with our folder values: Spark would read `store=01` as a number."""
     paths = [file.place.for_hadoop() for file in files]
-    reader = _reader(spark, file_format, options).option("recursiveFileLookup", True)  # so it reads no folder's name
+    reader = _reader(private_copy(spark, IN_UTC), file_format, options)
+    reader = reader.option("recursiveFileLookup", True)  # so that it reads no folder's name
     frame = reader.load(list(map(literal_path, paths)))
     if not (keys := list(dict.fromkeys(key for file in files for key in file.folder_values))):
         return frame

@@ -9,6 +9,8 @@ from pyspark.sql import SparkSession
 
 from lr_spark.spark.startup import logging_was_configured, started
 
+IN_UTC: dict[str, object] = {"spark.sql.session.timeZone": "UTC"}  # as for the conditions that run without Spark
+
 
 def active_session() -> SparkSession | None:
     session = SparkSession.getActiveSession() or SparkSession._instantiatedSession

@@ -44,7 +44,14 @@ def connect(root: str, hadoop: HadoopSettings) -> ObjectStorage:
     if "blobendpoint" in connection and not credentials:
         raise InputError("AZURE_STORAGE_CONNECTION_STRING has no AccountKey or SharedAccessSignature. Add one.")
     arguments = {"account_name": account, **_address(account, host, connection), **credentials}
-    return ObjectStorage(root, container, "AzureFileSystem", arguments, "blobendpoint" not in connection)
+    return ObjectStorage(root, container, "AzureFileSystem", arguments, hadoop_lacks_endpoint(root, hadoop))
+
+
+def hadoop_lacks_endpoint(root: str, hadoop: HadoopSettings) -> bool:
+    """Hadoop takes the endpoint from the path."""
+    host, connection = root.partition("@")[2].partition(".")[0], _connection_string()
+    endpoint = connection.get("blobendpoint", "") if connection.get("accountname") in (None, host) else ""
+    return bool(endpoint) and not scheme_and_host(endpoint)[1].startswith(f"{host}.blob.")
 
 
 def _variable(*names: str) -> str | None:

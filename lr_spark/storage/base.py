@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from lr_spark.storage.failures import retried
+from lr_spark.storage.failures import RETRY_PAUSES, retried
 
 T = TypeVar("T")
 PARALLEL_REQUESTS = 16  # a remote request mostly waits
@@ -51,6 +51,7 @@ class Storage(ABC):
     is_direct = True  # tasks can use it themselves; otherwise only the driver's JVM can
     moves_folders = True  # a folder is renamed in one step
     uploads_whole = False  # a new file appears only when it is complete
+    retry_pauses: tuple[float, ...] = RETRY_PAUSES
     secrets: tuple[str, ...] = ()  # no message may show them
 
     @abstractmethod
@@ -124,7 +125,7 @@ class Place:
         return self.storage.hadoop_path(self.path)
 
     def attempt(self, verb: str, action: Callable[[], T]) -> T:
-        return retried(action, verb, self.path, self.storage.secrets)
+        return retried(action, verb, self.path, self.storage.secrets, self.storage.retry_pauses)
 
     def entry(self) -> Entry | None:
         return self.attempt("read", lambda: self.storage.entry(self.path))

@@ -54,13 +54,14 @@ def resumed(
         failures += 1
 
 
-def retried(action: Callable[[], T], verb: str, path: str, secrets: tuple[str, ...] = ()) -> T:
-    return next(resumed(lambda: iter([action()]), verb, path, secrets))
-
-
-def explained(action: Callable[[], T], verb: str, path: str, secrets: tuple[str, ...]) -> T:
-    """For an action that cannot be repeated."""
-    return next(resumed(lambda: iter([action()]), verb, path, secrets, pauses=()))
+def retried(
+    action: Callable[[], T],
+    verb: str,
+    path: str,
+    secrets: tuple[str, ...] = (),
+    pauses: tuple[float, ...] = RETRY_PAUSES,
+) -> T:
+    return next(resumed(lambda: iter([action()]), verb, path, secrets, pauses))
 
 
 def _is_network_failure(cause: str, path: str) -> bool:

@@ -38,6 +38,9 @@ def connect(root: str, hadoop: HadoopSettings) -> ObjectStorage:
         # With nothing to find, the search for credentials would end at Google's metadata server.
         is_google = arguments["endpoint_override"].endswith(".googleapis.com")
         arguments["anonymous"] |= endpoint == emulator or not (is_google or authentication or key_file)
-    return ObjectStorage(
-        root, root.partition("://")[2], "GcsFileSystem", arguments, not emulator or endpoint != emulator
-    )
+    bucket = root.partition("://")[2]
+    return ObjectStorage(root, bucket, "GcsFileSystem", arguments, hadoop_lacks_endpoint(root, hadoop))
+
+
+def hadoop_lacks_endpoint(root: str, hadoop: HadoopSettings) -> bool:
+    return any(map(os.environ.get, ENDPOINT_VARIABLES)) and not hadoop.values.get(f"{PREFIX}storage.root.url")

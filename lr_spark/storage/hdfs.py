@@ -84,7 +84,7 @@ class HdfsStorage(Storage):
         try:
             from hdfs_native import Client
         except ImportError:
-            raise NeedsSpark("hdfs-native, which the extra `hdfs` brings, is not installed on every node") from None
+            raise NeedsSpark(f"not every node has hdfs-native, from the extra `hdfs`, for {self.root}") from None
         with _acting_as(self.user), _os_errors():
             return Client(self.root, self.config)
 

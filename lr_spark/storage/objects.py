@@ -17,16 +17,23 @@ REQUEST_ATTEMPTS = 2  # of the client itself; `failures` retries on top of that,
 CONNECT_SECONDS, SILENCE_SECONDS = 5, 30
 
 
+def other_endpoint_error(path: str, reason: str) -> InputError:
+    return InputError(
+        f"Spark itself must open {path}, since {reason}, and it would not use the endpoint that the environment gives. "
+        "Give Spark the store's connector, and the endpoint in Hadoop's settings."
+    )
+
+
 class ObjectStorage(Storage):
     moves_folders = False
-    uploads_whole = True
 
     def __init__(
-        self, root: str, bucket: str, client_class: str, arguments: dict[str, Any], hadoop_has_endpoint: bool
+        self, root: str, bucket: str, client_class: str, arguments: dict[str, Any], hadoop_lacks_endpoint: bool
     ) -> None:
         """`root` is the bucket's URI, and `client_class` names a class of pyarrow.fs."""
         self.root, self.bucket, self.client_class, self.arguments = root, bucket, client_class, arguments
-        self.hadoop_has_endpoint = hadoop_has_endpoint  # false if only the environment gives it
+        self.hadoop_lacks_endpoint = hadoop_lacks_endpoint
+        self.uploads_whole = client_class != "AzureFileSystem"  # which begins by emptying the file
         self.secrets = tuple(arguments[name].lstrip("?") for name in SECRET_ARGUMENTS if arguments.get(name))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -38,7 +45,8 @@ class ObjectStorage(Storage):
         try:
             return getattr(fs, self.client_class)(**self.arguments, **self._limits())
         except (ImportError, AttributeError, TypeError):
-            raise NeedsSpark(f"pyarrow {pa.__version__} has no {self.client_class} that takes these settings") from None
+            cause = f"pyarrow {pa.__version__} has no {self.client_class} that takes the settings of {self.root}"
+            raise NeedsSpark(cause) from None
 
     def _limits(self) -> dict[str, Any]:
         if self.client_class != "S3FileSystem":
@@ -47,11 +55,8 @@ class ObjectStorage(Storage):
         return {"retry_strategy": retries, "connect_timeout": CONNECT_SECONDS, "request_timeout": SILENCE_SECONDS}
 
     def hadoop_path(self, path: str) -> str:
-        if not self.hadoop_has_endpoint:
-            raise InputError(
-                f"Spark itself must open {path}, and would not use the endpoint that the environment gives. "
-                "Give Spark its connector and the endpoint in Hadoop's settings, or use Parquet, CSV or LIBSVM files."
-            )
+        if self.hadoop_lacks_endpoint:
+            raise other_endpoint_error(path, "its format or its writer is Spark's")
         return re.sub("^s3n?:", "s3a:", path)
 
     def _key(self, path: str) -> str:

@@ -3,6 +3,8 @@
 import configparser
 import os
 import re
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pyarrow import fs
@@ -23,6 +25,7 @@ TUNING = (
 )
 AWS_ENDPOINT = "s3.amazonaws.com"  # Spark fills this in where none is set
 DEFAULT_REGION = "us-east-1"
+SEPARATE_CLOUDS = ("us-gov-", "us-iso", "cn-", "eusc-")  # their buckets are unknown to the usual endpoint
 KEY_SETTINGS = {"access_key": "access.key", "secret_key": "secret.key", "session_token": "session.token"}
 KEY_VARIABLES = {
     "access_key": "AWS_ACCESS_KEY_ID",
@@ -41,16 +44,31 @@ PROFILE_CREDENTIALS = {"aws_access_key_id", "credential_process", "role_arn", "s
 def connect(root: str, hadoop: HadoopSettings) -> ObjectStorage:
     scheme, _, bucket = root.partition("://")
     hadoop.require_connector(scheme, ("S3AFileSystem",))
-    settings = hadoop.under(PREFIX) | hadoop.under(f"{PREFIX}bucket.{bucket}.")
+    settings = _settings(root, hadoop)
     require_understood(settings, PREFIX, TRANSLATED + TUNING)
     if settings.get("endpoint.fips") == "true" or hadoop.values.get("hadoop.security.credential.provider.path"):
         raise NeedsSpark("only Hadoop's connector uses FIPS endpoints and credential stores")
     profile = _profile()
     address = _address(bucket, settings, profile)
     is_aws = ".amazonaws.com" in address.get("endpoint_override", AWS_ENDPOINT)
-    hadoop_has_endpoint = "endpoint_override" not in address or settings.get("endpoint", AWS_ENDPOINT) != AWS_ENDPOINT
     arguments = address | _credentials(settings, profile, is_aws)
-    return ObjectStorage(root, bucket, "S3FileSystem", arguments, hadoop_has_endpoint)
+    return ObjectStorage(root, bucket, "S3FileSystem", arguments, hadoop_lacks_endpoint(root, hadoop))
+
+
+def hadoop_lacks_endpoint(root: str, hadoop: HadoopSettings) -> bool:
+    return bool(_endpoint_of_aws(_profile())) and not _endpoint_of_hadoop(_settings(root, hadoop))
+
+
+def _settings(root: str, hadoop: HadoopSettings) -> dict[str, str]:
+    return hadoop.under(PREFIX) | hadoop.under(f"{PREFIX}bucket.{root.partition('://')[2]}.")
+
+
+def _endpoint_of_hadoop(settings: dict[str, str]) -> str:
+    return settings.get("endpoint", "").removeprefix(AWS_ENDPOINT)
+
+
+def _endpoint_of_aws(profile: dict[str, str]) -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or profile.get("endpoint_url")
 
 
 def _profile() -> dict[str, str]:
@@ -74,11 +92,9 @@ def _address(bucket: str, settings: dict[str, str], profile: dict[str, str]) -> 
     variable = os.environ.get
     region = settings.get("endpoint.region") or variable("AWS_REGION") or variable("AWS_DEFAULT_REGION")
     region = region or profile.get("region")
-    from_hadoop = settings.get("endpoint", "").removeprefix(AWS_ENDPOINT)
-    from_aws = variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL") or profile.get("endpoint_url")
-    if not (endpoint := from_hadoop or from_aws):
-        found = settings.get("endpoint.region") or retried(lambda: fs.resolve_s3_region(bucket), "read", bucket)
-        return {"region": found}
+    from_aws = _endpoint_of_aws(profile)
+    if not (endpoint := _endpoint_of_hadoop(settings) or from_aws):
+        return {"region": settings.get("endpoint.region") or _region_of(bucket, region)}
     scheme, host = scheme_and_host(endpoint, "http" if settings.get("connection.ssl.enabled") == "false" else "https")
     named_region = re.search(r"s3[.-]([a-z]{2}(-[a-z]+)+-\d)\.", host)
     region = region or (named_region[1] if named_region else DEFAULT_REGION)
@@ -88,6 +104,16 @@ def _address(bucket: str, settings: dict[str, str], profile: dict[str, str]) -> 
     if endpoint != from_aws and is_name and settings.get("path.style.access", "").lower() != "true":
         address["force_virtual_addressing"] = True
     return address
+
+
+def _region_of(bucket: str, usual: str | None) -> str:
+    """The user's usual region need not be the bucket's, so AWS is asked, where it can be."""
+    if usual is None:
+        return retried(partial(fs.resolve_s3_region, bucket), "read", bucket)
+    with suppress(OSError):
+        if not usual.startswith(SEPARATE_CLOUDS):
+            return fs.resolve_s3_region(bucket)
+    return usual
 
 
 def _credentials(settings: dict[str, str], profile: dict[str, str], is_aws: bool) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from lr_spark.options import CellOptions
 
 EXACT_IN_A_FLOAT = 2**53
 INT64_DIGITS, DECIMAL_DIGITS = 18, 38
-MILLISECONDS_A_DAY = 86_400_000
+MICROSECONDS_A_DAY = 86_400_000_000
+DAYS_EXACT_TO_A_MICROSECOND = 2**15  # in a float; times further from 1970 are rounded to milliseconds
 UNNAMED = "in --where"  # what a message calls text that is not a column
 PLAIN_SHAPES = {Shape.BIT, Shape.WHOLE, Shape.POINT, Shape.POINT_AND_THREE}
 
@@ -140,5 +141,7 @@ class CellReader:
 
 
 def _timestamps(days: Array) -> pa.Array:
-    milliseconds = np.nan_to_num(days * MILLISECONDS_A_DAY).round().astype(np.int64)
-    return pa.array(milliseconds, pa.timestamp("ms"), mask=np.isnan(days)).cast(pa.timestamp("us"))
+    whole, fraction = np.divmod(np.nan_to_num(days), 1)
+    step = np.where(np.abs(whole) < DAYS_EXACT_TO_A_MICROSECOND, 1, 1000)
+    within_day = (fraction * MICROSECONDS_A_DAY / step).round().astype(np.int64) * step
+    return pa.array(whole.astype(np.int64) * MICROSECONDS_A_DAY + within_day, pa.timestamp("us"), mask=np.isnan(days))

@@ -1,11 +1,13 @@
 """Comparisons with SQL's null rules, between values of any two types."""
 
 import re
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lr_spark.features.columns import is_number
+from lr_spark.where.cells import EXACT_IN_A_FLOAT
 from lr_spark.where.values import ISO_TIME, Rows, Text, Typed, Unsupported, Value, is_temporal
 
 EQUALITIES = ("equal", "not_equal")
@@ -25,22 +27,30 @@ def compare(rows: Rows, function: str, left: Value, right: Value) -> Typed:
     return pc.if_else(pc.or_(*nans), by_rank, result)
 
 
-def is_among(rows: Rows, value: Value, literals: list[Value]) -> Typed:
-    """In one lookup if the literals are all of one type, since a list may have thousands."""
-    pairs = [alike(rows, value, literals[0], ordered=False)]
-    first, kinds = pairs[0][0], {getattr(each, "type", Text) for each in literals}
-    if len(kinds) == 1 and pa.null() not in kinds and first.type in (pa.string(), pa.int64()):
-        others = [
-            alike(rows, first[:0] if first.type != pa.string() else Text(first[:0]), each)[1] for each in literals
-        ]
-        if all(each.type == first.type for each in others):
-            return pc.if_else(
-                first.is_valid(), pc.is_in(first, pa.array([e.as_py() for e in others], first.type)), None
-            )
-    result = pa.scalar(False)
-    for literal in literals:
-        result = pc.or_kleene(result, compare(rows, "equal", value, literal))
-    return result
+def is_among(rows: Rows, value: Value, items: list[Value]) -> Typed:
+    if (found := _looked_up(rows, value, items)) is not None:
+        return found
+    return reduce(pc.or_kleene, (compare(rows, "equal", value, item) for item in items))
+
+
+def _looked_up(rows: Rows, value: Value, items: list[Value]) -> pa.Array | None:
+    """In one step, if they are all whole numbers or all plain text, since such a list may have thousands."""
+    if all(isinstance(item, Text) and item.is_literal for item in items):
+        listed = [item.cells.as_py() for item in items]
+        if not isinstance(value, Text) or any(text is None or _could_be_typed(text, ordered=False) for text in listed):
+            return None
+        cells = rows.spread(value.cells)
+    elif all(isinstance(item, pa.Int64Scalar) and item.is_valid for item in items):
+        listed, cells = [rows.number(item).as_py() for item in items], rows.spread(rows.number(value))
+        if pa.types.is_floating(cells.type) and max(map(abs, listed)) >= EXACT_IN_A_FLOAT:
+            return None
+    else:
+        return None
+    cells = cells.cast(pa.float64()) if pa.types.is_floating(cells.type) else cells
+    if cells.type not in (pa.string(), pa.int64(), pa.float64()):
+        return None
+    cells = pc.add(cells, 0.0) if cells.type == pa.float64() else cells  # -0.0 becomes 0.0
+    return pc.if_else(cells.is_valid(), pc.is_in(cells, pa.array(listed, cells.type)), None)
 
 
 def alike(rows: Rows, left: Value, right: Value, ordered: bool = True) -> tuple[Typed, Typed]:

@@ -1,6 +1,6 @@
 """A condition, split at its ANDs into parts that are applied here and a rest that Spark must judge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -32,6 +32,10 @@ def parsed_parts(text: str) -> list[Node] | None:
     for number, draw in enumerate(tree.find_all(exp.Rand)):
         draw.meta["draw"] = f"number {number}"  # each rand() without a seed draws anew
     return [part.copy() for part in (tree.flatten() if isinstance(tree, exp.And) else [tree])]
+
+
+def joined(parts: Iterable[Node]) -> str:
+    return " AND ".join(f"({part.sql('spark')})" for part in parts)
 
 
 def named_columns(node: Node) -> list[Node]:

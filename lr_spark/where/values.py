@@ -119,7 +119,9 @@ class Rows:
 
     def truth(self, value: Value) -> Typed:
         if isinstance(value, Text):
-            words = pc.utf8_lower(pc.utf8_trim_whitespace(self.spread(value.cells)))
+            if value.is_literal:
+                return pa.scalar(TRUTH.get((value.cells.as_py() or "").strip().lower()), pa.bool_())
+            words = pc.utf8_lower(pc.utf8_trim_whitespace(value.cells))
             return pa.array(TRUTH.values()).take(pc.index_in(words, pa.array(TRUTH)))
         if not (pa.types.is_boolean(value.type) or pa.types.is_null(value.type)):
             raise Unsupported

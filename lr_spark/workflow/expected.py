@@ -14,7 +14,7 @@ from lr_spark.formats.libsvm import Libsvm
 from lr_spark.formats.parquet import Parquet
 from lr_spark.options import CellOptions, InputOptions
 from lr_spark.progress import log
-from lr_spark.scan.union import Union
+from lr_spark.scan.union import UnitedFiles
 
 MOST_COLUMNS_LOGGED = 20
 
@@ -53,7 +53,7 @@ def cell_options(options: InputOptions, expected: Expected) -> CellOptions:
     )
 
 
-def check_columns(union: Union, file_format: Format, expected: Expected) -> None:
+def check_columns(union: UnitedFiles, file_format: Format, expected: Expected) -> None:
     """Say which columns some files lack, and refuse where missing values cannot stand in."""
     lacking, total = union.files_without(), len(union.files)
     label = expected.label and Names(union.schema.names).find(expected.label)

@@ -15,7 +15,7 @@ from lr_spark.options import InputOptions
 from lr_spark.placement.threads import Threads, core_count
 from lr_spark.progress import log
 from lr_spark.scan import globs
-from lr_spark.scan.files import FileScan
+from lr_spark.scan.file_scan import FileScan
 from lr_spark.scan.lakes.snapshot import NeedsConnector
 from lr_spark.scan.listing import Listing, list_input
 from lr_spark.scan.outline import outline_of
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from lr_spark.scan.filtering import Where
+    from lr_spark.where.question import Question
+    from lr_spark.where.verdicts import Verdicts
 
 SMALL_BYTES = 32 * 2**20  # one thread reads this much sooner than Spark can start on it
 OUR_FORMATS = ("parquet", "csv", "libsvm")
@@ -52,7 +54,8 @@ def open_input(session: Session, options: InputOptions, expected: Expected) -> I
         return Input(_frame_source(session, frame, options), paths)
     given = options.format and FORMAT_NAMES.get(options.format.lower(), options.format.lower())
     is_lake = given in LAKE_FORMATS
-    if given and given not in FORMAT_NAMES.values() and (options.reader_option or not is_lake):
+    only_spark_knows_files = bool(options.reader_option) if is_lake else given not in (None, *FORMAT_NAMES.values())
+    if only_spark_knows_files:
         return _through_connector(session, options)
     locate = partial(session.place, resolve_links=False)
     try:
@@ -74,7 +77,9 @@ def _through_connector(session: Session, options: InputOptions) -> Input:
     if options.as_of:
         raise InputError("--as-of does not reach Spark's connectors. Pick the version with --reader-option.")
     places = [session.place(path, resolve_links=False) for path in options.input]
-    roots = [place.at(entry.path) for place in places for entry in globs.matches(place)]
+    # One path may be a mere placeholder, as for JDBC.
+    find = globs.matches if len(places) == 1 else globs.required_matches
+    roots = [place.at(entry.path) for place in places for entry in find(place)]
     frame = read_paths(session.spark, [root.for_hadoop() for root in roots], str(options.format), options)
     return Input(_frame_source(session, frame, options), [root.path for root in roots])
 
@@ -123,10 +128,10 @@ def _where(options: InputOptions, expected: Expected) -> "Where | None":
     return Where(options.where, CellReader(cell_options(options, expected), trained=expected.trained))
 
 
-def _ask_spark(source: FileSource, question: Any) -> Any:
+def _ask_spark(source: FileSource, question: "Question") -> "Verdicts":
     from lr_spark.spark.where import ask_spark
 
-    log.info("Spark judges this part of --where, which is slower: %s", question.sql)
+    log.info("Spark judges this part of --where, which is slower: %s", question.shown)
     return ask_spark(source, question)
 
 
@@ -134,7 +139,7 @@ def _placement(session: Session, files: list[InputFile], options: InputOptions, 
     """This decides only the speed."""
     is_direct = all(file.place.storage.is_direct for file in files)
     if options.distribute == "auto" and not needs_spark:
-        if sum(max(file.size, file.header.decoded_size) for file in files) <= SMALL_BYTES:
+        if sum(max(file.size, file.facts.decoded_size) for file in files) <= SMALL_BYTES:
             return Threads(deal(files, options.partitions or 1))
         if is_direct and not session.spark_is_configured:
             return Threads(deal(files, options.partitions or core_count()), on_disk=True)

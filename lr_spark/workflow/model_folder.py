@@ -32,7 +32,9 @@ def check_model_output(output: Place, overwrite: bool) -> None:
     if data is not None:
         if not (has_our_metrics or is_model(data)):
             raise foreign_error(output, FILE_NAME)
-        require_overwrite(output, "a model", overwrite)
+        # Where a move is a copy and a delete, a kill between the two leaves the model beside its twin.
+        twins = (output / name for name in names if name.startswith(UNFINISHED) and name.endswith(FILE_NAME))
+        require_overwrite(output, "a model", overwrite or any(twin.read() == data for twin in twins))
         return
     for name in names:
         if name == SCORES_MARK or not (is_hidden(name) or (has_our_metrics and name in BESIDE_MODEL)):
@@ -56,7 +58,7 @@ def publish_model(output: Place, model: bytes, beside: dict[str, bytes]) -> None
 
 
 def _prepared(output: Place, files: dict[str, bytes]) -> dict[str, Place]:
-    """The files under other names; none on an object store, where an upload appears whole."""
+    """The files under other names; none where an upload appears whole."""
     prepared = {} if output.storage.uploads_whole else {name: output / unfinished_name(name) for name in files}
     try:
         for name, place in prepared.items():

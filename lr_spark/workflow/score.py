@@ -33,7 +33,7 @@ def _expected(model: FittedModel, label: str | None = None, needs_spark: bool = 
 def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     with Session(options.master, options.secrets) as session:
         model = load_model(session.place(options.model))
-        return session.retrying(partial(_evaluate, session, model, options))
+        return session.with_fallbacks(partial(_evaluate, session, model, options))
 
 
 def _evaluate(session: Session, model: FittedModel, options: EvaluateOptions) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def _evaluate(session: Session, model: FittedModel, options: EvaluateOptions) ->
 def predict(options: PredictOptions) -> None:
     with Session(options.master, options.secrets) as session:
         model = load_model(session.place(options.model))
-        counts = session.retrying(partial(_predict, session, model, options))
+        counts = session.with_fallbacks(partial(_predict, session, model, options))
         judging.log_counts(counts)
         log.info("Scored %s rows into %s", f"{counts['rows', 'rows']:,}", options.output)
 

@@ -13,7 +13,7 @@ from lr_spark.errors import InputError
 from lr_spark.features.source import Batches
 from lr_spark.model.scoring import Counts, Predictor
 from lr_spark.storage.base import Place
-from lr_spark.storage.failures import explained
+from lr_spark.storage.failures import retried
 
 PART_BYTES = 2**30  # before compression; an object store copies at most 5 GB at once
 
@@ -43,7 +43,8 @@ class ScoreWriter:
             tables = chain([self.schema.empty_table()], tables)  # type: ignore[assignment]  # no rows still give a file
         for first in tables:
             part = self.folder / f"{uuid.uuid4().hex}.parquet"
-            explained(partial(self._write_part, part, chain([first], tables)), "write", part.path, part.storage.secrets)
+            write = partial(self._write_part, part, chain([first], tables))
+            retried(write, "write", part.path, part.storage.secrets, pauses=())  # the rows cannot be had again
             written.paths.append(part.path)
         return written
 

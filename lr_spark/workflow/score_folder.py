@@ -1,28 +1,27 @@
 """A folder of scores. After a kill at any step it has no _SUCCESS unless it is whole, and the same command succeeds."""
 
+import os
 import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from lr_spark.errors import LrSparkError
+from lr_spark.errors import InputError, LrSparkError
 from lr_spark.storage.base import UNFINISHED, Place, folders_above, name_of, unfinished_name
 from lr_spark.workflow.outputs import foreign_error, names_in, require_overwrite
 
 SCORES_MARK = "_lr_spark_scores"  # says that the folder is ours
 SUCCESS = "_SUCCESS"
-OUR_NAMES = re.compile(
-    rf"(_previous\.)?part-.*\.parquet|\..*\.crc|\.[0-9a-f]{{32}}|{SUCCESS}|{SCORES_MARK}|_(started|committed)_\d+"
-    rf"|{re.escape(UNFINISHED)}[0-9a-f]{{32}}\.scores"
-)
+WORK_FOLDER = re.compile(rf"{re.escape(UNFINISHED)}[0-9a-f]{{32}}\.scores")
+OUR_NAMES = re.compile(rf"part-.*\.parquet|\..*\.crc|\.[0-9a-f]{{32}}|{SUCCESS}|{SCORES_MARK}|_(started|committed)_\d+")
 WriteParts = Callable[[Place], list[str]]  # writes Parquet files into a folder, and gives their paths in order
 
 
 def check_scores_output(output: Place, overwrite: bool) -> None:
     names = names_in(output)
     for name in names:
-        if SCORES_MARK not in names or not OUR_NAMES.fullmatch(name):
+        if not (WORK_FOLDER.fullmatch(name) or (SCORES_MARK in names and OUR_NAMES.fullmatch(name))):
             raise foreign_error(output, name)
     if SUCCESS in names:  # without it they are what a killed run left
         require_overwrite(output, "scores", overwrite)
@@ -30,23 +29,29 @@ def check_scores_output(output: Place, overwrite: bool) -> None:
 
 def publish_scores(output: Place, overwrite: bool, write: WriteParts) -> None:
     """Earlier scores stay until the new ones are whole."""
-    can_swap = output.storage.moves_folders and bool(_parent(output))
-    (_by_swapping_folders if can_swap else _file_by_file)(output, overwrite, write)
+    if (work := _work_beside(output)) is not None:
+        _by_swapping_folders(output, work, overwrite, write)
+    else:
+        _file_by_file(output, overwrite, write)
     (output / SUCCESS).write(b"")
 
 
-def _parent(output: Place) -> str:
-    """Empty for the root of a file system."""
-    return next(iter(folders_above(output.path)), "/" if output.storage.is_local else "")
-
-
-def _by_swapping_folders(output: Place, overwrite: bool, write: WriteParts) -> None:
-    """The work lies in a hidden folder beside the output."""
-    parent = output.at(_parent(output))
-    prefix = f"_{name_of(output.path).replace('=', '-')}.lr_spark-"
-    work = parent / f"{prefix}{uuid.uuid4().hex}"
+def _work_beside(output: Place) -> Place | None:
+    """A new hidden folder beside the output. None if the output cannot be swapped for another folder in one step."""
+    storage = output.storage
+    parent = next(iter(folders_above(output.path)), "/" if storage.is_local else None)
+    if parent is None or not storage.moves_folders or (storage.is_local and os.path.ismount(output.path)):
+        return None
+    work = output.at(parent) / f"_{name_of(output.path).replace('=', '-')}.lr_spark-{uuid.uuid4().hex}"
     try:
         (work / "new" / SCORES_MARK).write(b"")
+    except InputError:
+        return None  # the user may own the output, and not the folder above it
+    return work
+
+
+def _by_swapping_folders(output: Place, work: Place, overwrite: bool, write: WriteParts) -> None:
+    try:
         _move_parts(_written(work / "parts", write), work / "new")
         check_scores_output(output, overwrite)
     except BaseException:
@@ -55,9 +60,11 @@ def _by_swapping_folders(output: Place, overwrite: bool, write: WriteParts) -> N
     if output.entry() is not None:
         output.move_to(work / "old")
     (work / "new").move_to(output)
-    for sibling in parent.children():  # this run's, and what killed runs left
-        if re.fullmatch(re.escape(prefix) + "[0-9a-f]{32}", sibling.name):
-            parent.at(sibling.path).delete()
+    parent, _, name = work.path.rpartition("/")
+    of_any_run = re.escape(name.rpartition("-")[0]) + "-[0-9a-f]{32}"  # this one, and those that were killed
+    for sibling in work.at(parent or "/").children():
+        if re.fullmatch(of_any_run, sibling.name):
+            work.at(sibling.path).delete()
 
 
 def _file_by_file(output: Place, overwrite: bool, write: WriteParts) -> None:
@@ -68,7 +75,9 @@ def _file_by_file(output: Place, overwrite: bool, write: WriteParts) -> None:
         parts = _written(work, write)
         check_scores_output(output, overwrite)
     except BaseException:
-        _clean_up(work, *[output / SCORES_MARK] * is_new)
+        _clean_up(work)
+        if is_new:
+            _clean_up(output / SCORES_MARK)
         raise
     (output / SUCCESS).delete()
     old = [output / name for name in names_in(output) if name not in (SCORES_MARK, name_of(work.path))]
@@ -91,7 +100,6 @@ def _move_part(folder: Place, numbered: tuple[int, Place]) -> None:
     part.move_to(folder / f"part-{number:05}.parquet")
 
 
-def _clean_up(*places: Place) -> None:
+def _clean_up(place: Place) -> None:
     with suppress(LrSparkError):  # the failure that led here is the one to report
-        for place in places:
-            place.delete()
+        place.delete()

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 SPARK_VARIABLES = ("PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "SPARK_CONF_DIR")
 URI = re.compile(r"([A-Za-z][\w+.-]+):(?://([^/]*)|(?=/))(.*)", re.DOTALL)  # scheme, authority, path
-CREDENTIALS_IN_URI = re.compile(r"^\w+://[^/]*:[^@]*@|[?&](sig|signature|x-amz-\w+|token|password)=", re.IGNORECASE)
+CREDENTIALS_IN_URI = re.compile(
+    r"^\w+://[^/:]*:(?!\d+/)[^@]*@|[?&](sig|signature|x-amz-\w+|token|password)=", re.IGNORECASE
+)
 
 
 class Session(ExitStack):
@@ -33,7 +35,7 @@ class Session(ExitStack):
         self.master, self.secrets = master, list(secrets)
         self.cuts_text = True
         self._storages: dict[str, Storage] = {}  # by scheme and authority
-        self._why_not_direct: str | None = None  # once a task has found that it cannot use a file system
+        self._failed_in_tasks: list[str] = []  # why tasks could not use a file system; each ends with its root
 
     @cached_property
     def spark(self) -> "SparkSession":
@@ -98,20 +100,22 @@ class Session(ExitStack):
         return self.place(f"file:{path}" if os.path.exists(path) else path)
 
     def _connect(self, root: str) -> Storage:
-        from lr_spark.storage.direct import direct_storage
+        from lr_spark.storage.direct import direct_storage, refuse_other_endpoint
 
-        try:
-            if self._why_not_direct:
-                raise NeedsSpark(self._why_not_direct)
-            return direct_storage(root, self._hadoop_settings)
-        except NeedsSpark as reason:
-            from lr_spark.spark.hadoop import HadoopStorage
+        reason = next((reason for reason in self._failed_in_tasks if reason.endswith(root)), None)
+        if reason is None:
+            try:
+                return direct_storage(root, self._hadoop_settings)
+            except NeedsSpark as error:
+                reason = str(error)
+        from lr_spark.spark.hadoop import HadoopStorage
 
-            log.info("%s is reached through Spark, which is slower: %s", root, reason)
-            return HadoopStorage(self._hadoop, root.partition(":")[0])
+        refuse_other_endpoint(root, self._hadoop_settings, reason)
+        log.info("%s is reached through Spark, which is slower: %s", root, reason)
+        return HadoopStorage(self._hadoop, root.partition(":")[0], tuple(self.secrets))
 
-    def retrying(self, action: Callable[[], T]) -> T:
-        """Two hopes can fail only in a task: that no cut lies inside quotes, and that it can use a file system."""
+    def with_fallbacks(self, action: Callable[[], T]) -> T:
+        """Start again if a task finds that a CSV was cut inside quotes, or that it cannot use a file system."""
         while True:
             try:
                 return action()
@@ -120,8 +124,8 @@ class Session(ExitStack):
                     raise
                 log.info("A quoted field may span lines, so each file is read from its start")
                 self.cuts_text = False
-            except NeedsSpark as reason:
-                if self._why_not_direct:
+            except NeedsSpark as error:
+                if str(error) in self._failed_in_tasks:
                     raise
-                self._why_not_direct = str(reason)
-                self._storages.clear()
+                self._failed_in_tasks.append(str(error))
+                self._storages = {root: kept for root, kept in self._storages.items() if not str(error).endswith(root)}

@@ -23,7 +23,7 @@ from lr_spark.workflow.session import Session
 
 def plan(options: TrainOptions) -> Plan:
     with Session(options.master, options.secrets) as session:
-        return session.retrying(lambda: stage(_open_training(session, options).source, options).plan)
+        return session.with_fallbacks(lambda: stage(_open_training(session, options).source, options).plan)
 
 
 def train(options: TrainOptions) -> FittedModel:
@@ -32,7 +32,7 @@ def train(options: TrainOptions) -> FittedModel:
         check_model_output(output, options.overwrite)
         earlier = load_model(session.place(options.warm_start)) if options.warm_start else None
         try:
-            fitted = session.retrying(lambda: _fit(session, options, output, earlier))
+            fitted = session.with_fallbacks(lambda: _fit(session, options, output, earlier))
         except RejectedModel:
             (output / CHECKPOINT).delete()  # there is nothing left to resume
             raise

@@ -48,6 +48,7 @@ def test_what_spark_cannot_read_is_bad_input(spark, cli):
     assert "colour" in cli.train(cli.file(FRAME), "--where", "colour = 1", code=2).log
     assert "MALFORMED" in cli.train(cli.file('{"x": 1, "label": 0}\n{"x": \n', "data.json"), code=2).log.upper()
     assert "--format" in cli.train(cli.file(FRAME), "--format", "nonesuch", code=2).log
+    assert "typo" in cli.train(cli.file(FRAME), "--input", cli.folder / "typo", "--format", "text", code=2).log
 
 
 def test_a_file_system_that_is_down_is_a_short_error(spark, cli):

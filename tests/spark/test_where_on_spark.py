@@ -65,6 +65,7 @@ TESTS = [
     *("s like 'a%'", r"s like '%\\_'", "s not like '_'", "s ilike 'A%b'", "s rlike '^[a-z]+'", "startswith(s, 'A')"),
     *("i in (2, 3)", "i not in (2, null)", "x in (1.1, 3)", "s in ('a', '')", "big in (9007199254740993, 3)"),
     *("i between 0 and 3", "d >= '2024-01'", "d = '2024-02-29 10:00'", "t < '2024-02-29T01:00:00+02:00'", "i = '2'"),
+    *("'a' in (s, lower(s))", "i in (big, 3)", "s in (trim(s), 'a')", "b = 'true'", "x in (0, 3)", "f in (2, 7)"),
     *("d in ('2024-02-29', '1969-07-20')", "money between -1 and 1.1"),
 ]
 OPERATORS = st.sampled_from(["=", "<>", "<", "<=", ">", ">=", "<=>"])
@@ -130,4 +131,7 @@ def test_spark_sees_the_true_values_of_a_csv_too(spark, cli):
     cli.train(data := cli.file("\n".join([*rows, "12,1.10,90210,1,,0"])), "--features", "n")
     condition = "ver = '1.10' or pmod(account, 4) = 1 and greatest(paid, 8) > 8 and lpad(zip, 2, 'x') = '02'"
     assert cli.predict(data, "--where", condition).n.tolist() == ["9", "12"]
+    assert cli.predict(data, "--where", "right(ver, 2) = '10' or concat(ver, 'x') = '1.10x'").n.tolist() == ["12"]
+    days = cli.file("n,day\n1,2024-03-01\n2,2024-03-31 23:00\n3,2024-04-01", "days.csv")  # the session is in Tokyo
+    assert cli.predict(days, "--where", "date_format(day, 'yyyy-MM') = '2024-03'").n.tolist() == ["1", "2"]
     assert "PARSE" in cli.train(data, "--where", "n > > 1)", code=2).log

@@ -48,10 +48,10 @@ class FileScan:
                 yield batch.select(columns)
 
     def _stored_batches(self, fields: list[pa.Field], split: Split, skip_groups: bool) -> Batches:
-        file, wanted = split.file, None
+        file, may_match = split.file, None
         if self.condition and skip_groups:
-            wanted = partial(_may_meet, self.condition, file)
-        read = partial(self.file_format.read, split, stored_names(fields, file), wanted)
+            may_match = partial(_may_meet, self.condition, file)
+        read = partial(self.file_format.read, split, stored_names(fields, file), may_match)
         if split.fetched is not None:  # Spark retries its own reads, and the driver checks the file
             yield from resumed(read, "read", file.path, (), pauses=())
             return
@@ -66,7 +66,7 @@ class FileScan:
 def stored_names(fields: list[pa.Field], file: InputFile) -> list[str]:
     """Of the columns that must be read from the file itself, in its order."""
     names = {file.own_names.get(field.name) for field in fields if field.name not in file.folder_values}
-    return [name for name in file.header.schema.names if name in names]
+    return [name for name in file.facts.schema.names if name in names]
 
 
 def conformed(stored: pa.RecordBatch, fields: list[pa.Field], file: InputFile) -> pa.RecordBatch:
