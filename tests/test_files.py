@@ -177,6 +177,24 @@ def test_bare_quotes_never_swallow_rows(cli, quotes, partitions):
     assert set(cli.predict(data).note) == {"fine", *quotes.values()} and cli.metrics["rows"] == 40
 
 
+def test_quotes_after_a_backslash(cli):
+    cli.train(cli.file("note,label\n" + '"a \\"q\\", z",0\n"b\\\\",1\n' * 5))
+    assert set(cli.coefficients) == {"(intercept)", 'note=a "q", z', "note=b\\"}
+
+
+def test_one_files_decimal_mark_is_not_forced_on_a_file_with_another_separator(cli):
+    points, commas = "x,label\n1.250,0\n2.500,1\n", "x;label\n1,25;0\n2,5;1\n"
+    cli.file(points, "in/a.csv"), cli.file(commas, "in/b.csv")
+    assert re.search("'1.250'.*--decimal", cli.train(cli.folder / "in", code=2).log)
+    cli.train(cli.folder / "in/b.csv")
+    expected = cli.predict(cli.folder / "in/b.csv").probability
+    np.testing.assert_allclose(cli.predict(cli.folder / "in/a.csv", "--where", "x < 3").probability, expected)
+    assert len(cli.predict(cli.file("x;label\n1.250;0\n"), "--where", "x > 1000")) == 1
+    cli.train(cli.file("x,label\n1.25,0\n2.5,1\n"))
+    unclear = cli.file("x;label\n1,250;0\n")
+    assert "--decimal" in cli("evaluate", "--model", cli.model, "--input", unclear, code=2).log
+
+
 def test_a_long_preamble_is_skipped(cli):
     cli.train(cli.file("a line of the preamble\n" * 60_000 + CLEAN), "--skip-rows", 60_000)
     assert cli.metrics["rows"] == 150
@@ -193,6 +211,8 @@ def test_another_quote_character_and_inch_marks(cli):
     "footer",
     [
         "(150 rows)",
+        "Total Result,6000,,,,yes",
+        "All,6000,,,,yes",
         "Total,6000,,,,",
         ",Grand total:,,,,yes",
         "Source: our own records,,,,,",

@@ -58,6 +58,15 @@ def test_declared_missing_values_and_the_decimal_comma_hold_in_a_condition(cli):
     assert rows_where(cli.file({"n": [0, 1], "x": [1.0, -999.0]}), "x is null", null_value="-999") == [1]
 
 
+def test_dates_and_amounts_in_text_are_compared_as_such_in_any_format(cli):
+    frame = pd.DataFrame({"n": [0, 1, 2], "d": ["23/04/2019", "05/06/2021", "N/A"], "p": ["$5.00", "$12.00", "N/A"]})
+    for data in (cli.file(frame), cli.file(frame.to_csv(index=False))):
+        assert rows_where(data, "d >= '2020-01-01'") == rows_where(data, "p > 10") == [1]
+        assert rows_where(data, "p is null") == rows_where(data, "d <=> null") == [2]
+        with pytest.raises(ValueError, match="'.10.00' as a number"):
+            rows_where(data, "p > '$10.00'")
+
+
 def test_times_in_text_keep_their_microseconds(cli):
     data = cli.file("n,at\n0,2024-03-01 23:59:59.999999\n1,2024-03-02 00:00:00\n2,9999-12-31 23:59:59\n")
     assert rows_where(data, "at < '2024-03-02' and at = '2024-03-01 23:59:59.999999'") == [0]

@@ -29,6 +29,7 @@ from lr_spark.options import CellOptions
 
 TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 FLOAT64 = pa.float64()
+MARK_UNLIKELY_BESIDE = {",": ",", ";": "."}  # a separator, and the decimal mark that its files seldom have
 NEARLY_ALL = 0.9
 
 
@@ -187,6 +188,14 @@ def read_alike(one: Column, other: Column, census: Census) -> bool:
             mine.style == theirs.style or not census.styled[mine.style] + census.styled[theirs.style]
         )
     return (mine.decimal == ",") == (theirs.decimal == ",") or not any(map(census.cells.get, THREE_AFTER.values()))
+
+
+def doubting_mark(column: Column, separators: frozenset[str], trained_separator: str | None) -> Column:
+    """Without training's decimal mark if a new separator speaks against it: `1,250` may then be 1.25 or 1250."""
+    doubted = {MARK_UNLIKELY_BESIDE.get(separator) for separator in separators - {trained_separator}}
+    if column.notation.decimal not in doubted:
+        return column
+    return replace(column, notation=replace(column.notation, decimal=None))
 
 
 def for_new_data(column: Column, head: Census, given: CellOptions, table_mark: Mark | None) -> Column:

@@ -6,7 +6,7 @@ from lr_spark.errors import InputError
 from lr_spark.features.amounts import DECIMAL_COMMA_UNITS
 from lr_spark.features.columns import Column, Kind
 from lr_spark.features.dates import DateStyle
-from lr_spark.features.shapes import NUMBERS, SHOWS_MARK, Census, Shape
+from lr_spark.features.shapes import NUMBERS, SHOWS_MARK, THREE_AFTER, Census, Shape
 
 MOST_FAULTS_SHOWN = 100
 OR_ELSE = "or use --categorical or --exclude"
@@ -18,6 +18,17 @@ def fault_of(column: Column, census: Census) -> str | None:
         return _date_fault(column, census)
     checks = (stray_fault, _unit_fault, _other_mark_fault, unclear_mark_fault)
     return next(filter(None, (check(column, census) for check in checks)), None)
+
+
+def mixed_marks_fault(column: Column, census: Census) -> str | None:
+    """For files with different separators, which may well have different decimal marks too."""
+    as_thousands = THREE_AFTER["." if column.notation.decimal == "," else ","]
+    if column.kind is not Kind.NUMBER or not census.cells[as_thousands]:
+        return None
+    return (
+        f"Column {column.name!r} has numbers such as {census.examples[as_thousands]!r}, and the files differ in their "
+        "separator, so perhaps in their decimal mark. Save them alike, or give the mark of all with --decimal."
+    )
 
 
 def refuse(faults: Iterable[str | None]) -> None:

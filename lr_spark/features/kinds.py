@@ -14,7 +14,7 @@ from lr_spark.features.cells import (
     unclear_dates_fault,
 )
 from lr_spark.features.columns import Column, Kind, Notation, is_number, is_text, kind_of_type
-from lr_spark.features.faults import fault_of, refuse
+from lr_spark.features.faults import fault_of, mixed_marks_fault, refuse
 from lr_spark.features.parsing import named_formats
 from lr_spark.features.profile import Profile
 from lr_spark.features.raw_blocks import BatchParser
@@ -107,6 +107,8 @@ class Kinds:
                 misread.add(column.name)
             if column.kind.is_scalar:
                 faults.append(unclear_dates_fault(column, census, self.cell_options) or fault_of(column, census) or "")
+            if len(self.selection.outline.separators) > 1 and not self.cell_options.decimal:
+                faults.append(mixed_marks_fault(column, census) or "")
         refuse([*faults, *(fault for name, fault in profile.faults.items() if name not in misread)])
         return parser, not misread
 

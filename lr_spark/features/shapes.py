@@ -8,7 +8,7 @@ from typing import Literal
 from lr_spark.features.dates import DateStyle
 
 MISSING_TOKENS = ("", "nan", "na", "n/a", "null", "?")  # among labels and scalars, in any letter case
-MISSING_SCALARS = (*MISSING_TOKENS, "#n/a", "<na>", "nat", "(missing)")
+MISSING_SCALARS = (*MISSING_TOKENS, "#n/a", "<na>", "nat", "(missing)", "\\n")  # the last is \N, Hive's null
 
 Mark = Literal[".", ","]  # of decimals
 

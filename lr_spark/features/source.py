@@ -26,6 +26,7 @@ class Outline:
     cells: Cells = "typed"
     head: pa.RecordBatch | None = None  # the first rows, for a first guess at the kinds
     mixed: frozenset[str] = frozenset()  # columns that are text only because some files hold text and others numbers
+    separators: frozenset[str] = frozenset()  # of its CSV files
     has_order: bool = True  # a Spark DataFrame's rows have none
 
 

@@ -104,6 +104,8 @@ class _Piece:
 
     def table(self) -> pa.Table:
         data, quote = self.data, self.options.quote_character
+        if self.layout.backslashes:
+            data = csv_quotes.with_doubled_quotes(data, quote)
         if self.layout.sep == SPACES:
             data = csv_quotes.with_single_spaces(data, quote)
         elif self.layout.padded_quotes:

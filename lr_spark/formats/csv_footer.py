@@ -10,9 +10,8 @@ from lr_spark.errors import InputError
 
 FOOTER_REMEDY = "If it is a footer, drop it with --skip-footer N, where N counts its lines"
 TOTALS = re.compile(
-    r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|summa|suma|somme|gesamt|gesamtergebnis"
-    r"|total général|итого|合計|合计)"
-    r"( ?:| ?\(.*\)| rows:?| records:?)?",
+    r"(\w+ )?(sub)?(totals?|totale|totaal|gesamt\w*)( \w+| ?\(.*\))? ?:?"
+    r"|(all|overall|average|mean|sum|summe|summa|suma|somme|итого|合計|合计|总计) ?:?",
     re.IGNORECASE,
 )
 NOTE = r"\S[ :]"  # words, where the column's other cells have none

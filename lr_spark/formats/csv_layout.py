@@ -26,6 +26,7 @@ class Layout:
     names: tuple[str, ...]
     lines_above_data: int
     padded_quotes: bool
+    backslashes: bool  # they escape quotes, as in the files that Spark writes
 
     @property
     def delimiter(self) -> str:
@@ -60,7 +61,7 @@ def find_layout(head: bytes, options: CsvOptions, path: str) -> Layout | None:
     if options.no_header:
         reading = min(readings, key=_unsteadiness)
         names = tuple(f"c{index}" for index in range(reading.usual_width()[0]))
-        return Layout(reading.sep, names, options.skip_rows, reading.pads_quotes())
+        return Layout(reading.sep, names, options.skip_rows, reading.pads_quotes(), reading.has_backslashes())
     headers = [header for reading in readings if (header := reading.header(options.header_has))]
     if not headers:
         first = next(line for line in lines if line.strip()).strip()
@@ -72,7 +73,8 @@ def find_layout(head: bytes, options: CsvOptions, path: str) -> Layout | None:
     names = tuple(field or f"(unnamed {index})" for index, field in enumerate(_with_unnamed_field(header, options)))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"The header of {path} repeats the name {listed(repeated)}. Rename one.")
-    return Layout(header.reading.sep, names, options.skip_rows + header.end, header.reading.pads_quotes())
+    reading = header.reading
+    return Layout(reading.sep, names, options.skip_rows + header.end, reading.pads_quotes(), reading.has_backslashes())
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,11 @@ class _Reading:
 
     def _fits_rows(self, header: _HeaderRow) -> bool:
         return self.usual_width(header.end)[0] - len(header.fields) in (0, 1)
+
+    def has_backslashes(self) -> bool:
+        """As in `"a \\"b\\" c"`. In `"C:\\data\\"` the quote ends its field, so that does not count."""
+        escaped = rf"\\{re.escape(self.quote)}[^\s{re.escape(self.quote + self.sep[:1])}]"
+        return bool(self.quote) and any(re.search(escaped, line) for line in self.lines if "\\" in line)
 
     def pads_quotes(self) -> bool:
         """As in `1, "a, b"`, where Arrow would take the quotes for text."""

@@ -35,6 +35,12 @@ def without_padding_before_quotes(data: bytes, sep: str, quote: str) -> bytes:
     return re.sub(f"(^|\n|{_literal(sep)}) +({_literal(quote)})".encode(), rb"\1\2", data)
 
 
+def with_doubled_quotes(data: bytes, quote: str) -> bytes:
+    """In place of quotes after a backslash."""
+    unescaped = {b"\\": b"\\", quote.encode(): quote.encode() * 2}
+    return re.sub(rf"\\([\\{_literal(quote)}])".encode(), lambda found: unescaped[found[1]], data)
+
+
 def refuse_swallowed_rows(data: bytes, rows: int, layout: Layout, options: CsvOptions, path: str) -> None:
     """`rows` were parsed from the data. Fields may span lines if they are quoted properly, and are not rows too."""
     quote = options.quote_character

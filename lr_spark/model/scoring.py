@@ -11,7 +11,7 @@ from scipy import special
 
 from lr_spark.core.block import Block
 from lr_spark.errors import InputError
-from lr_spark.features.cells import census_of, common_mark, for_new_data
+from lr_spark.features.cells import census_of, common_mark, doubting_mark, for_new_data
 from lr_spark.features.columns import Column, Kind, is_text
 from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.names import Names, folded
@@ -85,6 +85,7 @@ class Scorer:
         null_values = (*given.null_value, *model.file_options.get("null_value", ()))
         options = CellOptions(decimal=given.decimal, null_value=null_values, date_format=given.date_format)
         trained = [Column(own[column.name], column.kind, notation=column.notation) for column in encoding.columns]
+        trained = [doubting_mark(column, outline.separators, model.file_options.get("sep")) for column in trained]
         columns, mark = _as_written(trained, outline, options)
         options = CellOptions(
             decimal=given.decimal or mark or model.file_options.get("decimal"),

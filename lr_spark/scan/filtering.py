@@ -9,11 +9,12 @@ import pyarrow as pa
 from sqlglot import exp
 
 from lr_spark.errors import InputError
+from lr_spark.features.cells import doubting_mark
 from lr_spark.features.names import Names
 from lr_spark.features.source import Outline
 from lr_spark.formats.files import File
 from lr_spark.scan.source import FileSource
-from lr_spark.where.cells import CellReader, decimal_mark
+from lr_spark.where.cells import CellReader, decimal_mark, needs_parsing
 from lr_spark.where.condition import Condition, joined, named_columns, parsed_parts
 from lr_spark.where.expressions import Node
 from lr_spark.where.question import Question, mentioned
@@ -56,15 +57,23 @@ class Where:
             return self.text
         return joined(self.parts)
 
-    def bind(self, outline: Outline) -> None:
-        untyped = frozenset(outline.schema.names) if outline.cells == "text" else outline.mixed | self.folder_text
-        reader = replace(self.reader, untyped=untyped, table_mark=decimal_mark(outline.head, self.reader.options))
+    def bind(self, outline: Outline, trained_separator: str | None) -> None:
+        if self.parts == []:
+            return
+        condition = Condition.of(self.parts or [], outline.schema, self.reader)
         if self.parts is None:
-            self.condition = replace(
-                Condition.of([], outline.schema, reader), schema=mentioned(self.text, outline.schema)
-            )
-        elif self.parts:
-            self.condition = Condition.of(self.parts, outline.schema, reader)
+            condition = replace(condition, schema=mentioned(self.text, outline.schema))
+        head, options = outline.head, self.reader.options
+        assert head is not None
+        untyped = frozenset(
+            name
+            for name in condition.text_columns
+            if outline.cells == "text"
+            or name in outline.mixed | self.folder_text
+            or needs_parsing(name, head.column(name), options)
+        )
+        trained = tuple(doubting_mark(each, outline.separators, trained_separator) for each in self.reader.trained)
+        self.condition = replace(condition, reader=CellReader(options, untyped, trained, decimal_mark(head, options)))
 
     @property
     def needs_spark(self) -> bool:

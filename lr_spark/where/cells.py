@@ -66,10 +66,19 @@ def decimal_mark(head: pa.RecordBatch, options: CellOptions) -> Mark | None:
     return parser.common_mark(parser.census_of(name, texts[name], options) for name in with_commas)
 
 
+def needs_parsing(name: str, head: pa.Array, options: CellOptions) -> bool:
+    """Whether text of a typed format holds amounts, or dates in a layout whose order as text is not theirs in time."""
+    census = parser.census_of(name, head.cast(pa.string()), options)
+    if 2 * census.units.total() > census.total:
+        return True
+    is_date = parser.column_of(name, census, options).kind is Kind.DATE
+    return is_date and not pc.all(pc.match_substring_regex(head.cast(pa.string()), r"^\d{4}-\d\d-\d\d$")).as_py()
+
+
 @dataclass(frozen=True)
 class CellReader:
     options: CellOptions
-    untyped: frozenset[str] = frozenset()  # columns that are text only because their files have no types
+    untyped: frozenset[str] = frozenset()  # text columns that may stand for numbers, dates or truth values
     trained: tuple[Column, ...] = ()  # how a model reads its columns
     table_mark: Mark | None = None
     evidence: EvidenceByColumn = field(default_factory=EvidenceByColumn)
@@ -87,7 +96,9 @@ class CellReader:
     def is_plain(self, name: str, head: pa.Array) -> bool:
         """Whether the column's first cells suggest that each can be read as a number by itself."""
         census = parser.census_of(name, head.cast(pa.string()), self.options)
-        return self.table_mark != "," and not census.units and set(census.cells) <= PLAIN_SHAPES | {Shape.TEXT}
+        trained = self._trained(name)
+        has_decimal_comma = "," in (self.table_mark, trained and trained.notation.decimal)
+        return not has_decimal_comma and not census.units and set(census.cells) <= PLAIN_SHAPES | {Shape.TEXT}
 
     def text(self, cells: pa.Array) -> pa.Array:
         if not self.options.null_value:

@@ -1,6 +1,5 @@
 """Comparisons with SQL's null rules, between values of any two types."""
 
-import re
 from functools import reduce
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ from lr_spark.where.cells import EXACT_IN_A_FLOAT
 from lr_spark.where.values import ISO_TIME, Rows, Text, Typed, Unsupported, Value, is_temporal
 
 EQUALITIES = ("equal", "not_equal")
-NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
+TRUTH_LITERALS = ("true", "false")
 WIDE_WHOLE = pa.decimal128(38, 0)
 
 
@@ -57,7 +56,9 @@ def alike(rows: Rows, left: Value, right: Value, ordered: bool = True) -> tuple[
     """The two in types that Arrow can compare. Text becomes what the other is."""
     if isinstance(left, Text) and isinstance(right, Text):
         left, right = _natural_pair(rows, left, right, ordered)
-    types = [each.type for each in (left, right) if not isinstance(each, Text)]
+    if pa.null() in _types(left, right):
+        left, right = rows.natural(left), rows.natural(right)
+    types = _types(left, right)
     if not types or pa.null() in types:
         return _plain(left, right), _plain(right, left)
     if is_temporal(left) or is_temporal(right):
@@ -97,18 +98,17 @@ def _natural_pair(rows: Rows, left: Text, right: Text, ordered: bool) -> tuple[V
     one, other = rows.natural(left), rows.natural(right)
     if any(isinstance(each, Text) and not each.is_literal for each in (one, other)):
         return left, right
-    if literals and not (is_temporal(one) or is_temporal(other) or _suits(literals[0], one, other)):
+    if literals and literals[0].lower() not in TRUTH_LITERALS and pa.bool_() in _types(one, other):
+        return left, right
+    if literals and not ordered and any(map(is_number, _types(one, other))):
         return left, right
     return one, other
 
 
+def _types(*values: Value) -> list[pa.DataType]:
+    return [each.type for each in values if not isinstance(each, Text)]
+
+
 def _could_be_typed(literal: str, ordered: bool) -> bool:
     is_date = "-" in literal and ISO_TIME.fullmatch(literal.strip()) is not None
-    return ordered or is_date or literal.lower() in ("true", "false")
-
-
-def _suits(literal: str, *values: Value) -> bool:
-    types = [each.type for each in values if not isinstance(each, Text)]
-    if any(map(pa.types.is_boolean, types)):
-        return literal.lower() in ("true", "false")
-    return NUMBER.fullmatch(literal) is not None
+    return ordered or is_date or literal.lower() in TRUTH_LITERALS

@@ -110,7 +110,7 @@ def _open_files(
     check_columns(union, file_format, expected)
     outline = outline_of(union, file_format)
     if where:
-        where.bind(outline)
+        where.bind(outline, expected.file_options.get("sep"))
     needs_spark = expected.needs_spark or bool(where and where.needs_spark)
     placement = _placement(session, union.files, options, needs_spark)
     source = session.enter_context(closing(FileSource(outline, FileScan(file_format, union.schema), placement)))

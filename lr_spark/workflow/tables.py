@@ -23,7 +23,7 @@ def is_spark_frame(data: Any) -> bool:
 def arrow_table(data: Any) -> pa.Table:
     try:
         return pa.Table.from_pandas(data, preserve_index=False) if hasattr(data, "iloc") else pa.table(data)
-    except (pa.ArrowException, TypeError, ValueError) as error:
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"Give a Spark, pandas or Arrow table with one type a column: {first_line(error)}") from None
 
 
