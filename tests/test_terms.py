@@ -16,6 +16,7 @@ from lr_spark.workflow.tables import with_source
 TABLE = clicks(300)
 TERMS = {
     "text": "title",
+    "curve": "price",
     "cross": ["site:device", "price:device", "tags:device", "site:price"],
     "hash": "site:price",
     "min_count": 3,
@@ -51,8 +52,10 @@ def test_a_saved_model_loads_whole(tmp_path, classes):
 
 def test_an_explanation_adds_up_to_the_log_odds(model):
     scored, own = model.predict(TABLE, explain=100).to_pandas(), by_feature(model)
-    mean_price = model.fit.model.encoding.by_name["price"].mean
-    base = own["(intercept)"] + own["price"] * mean_price + scored.o
+    mean = np.average(scored.price.dropna(), weights=scored.w[scored.price.notna()])
+    bins = model.coefficients.query("column == 'price' and level.str.contains(',', na=False)")
+    holding_mean = next(row for row in bins.itertuples() if mean <= float(row.level.split(", ")[1][:-1]))
+    base = own["(intercept)"] + own["price"] * mean + holding_mean.coefficient + scored.o
     totals = [sum(part["contribution"] for part in parts) for parts in scored.explanation]
     np.testing.assert_allclose(base + totals, special.logit(scored.probability), atol=1e-9)
     names = {part["column"] for parts in scored.explanation for part in parts}
@@ -66,8 +69,10 @@ def test_a_warm_start_carries_every_term_over(model):
 
 
 def test_a_checkpoint_resumes():
+    options = FitOptions.of(**TERMS | {"curve": None})  # whose smoothness is chosen again
+
     def fitted(vault):
-        return with_source(TABLE, None, lambda source: pipeline.train(source, FitOptions.of(**TERMS), vault=vault))
+        return with_source(TABLE, None, lambda source: pipeline.train(source, options, vault=vault))
 
     written = []
     first = fitted(Vault(lambda: None, written.append, 0)).model.summary

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
 from lr_spark.features.columns import Notation, is_interval
+from lr_spark.features.fingerprints import bytes_of
 from lr_spark.features.shapes import MISSING_SCALARS
 from lr_spark.features.truth import TRUTH
 
@@ -74,10 +75,16 @@ def levels_of(cells: pa.Array, null_values: tuple[str, ...], are_codes: bool = F
     return codes, pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
+def as_lines(text: pa.Array) -> str:
+    """All the values in one string, each followed by a line break, for Python to treat at once."""
+    return bytes_of(pc.binary_join_element_wise(text, "", "\n"))[0].tobytes().decode(errors="replace")
+
+
 def keys_of(text: pa.Array, case_sensitive: bool) -> pa.Array:
     """Levels with the same key are one level. A whole number matches whether it is typed as 2 or as 2.0."""
-    if pc.any(foreign := pc.invert(pc.string_is_ascii(text)).fill_null(False)).as_py():
-        # Accents may be composed or not, and spreadsheets bring no-break spaces and full-width letters.
+    # Accents may be composed or not, and spreadsheets bring no-break spaces and full-width letters.
+    foreign = pc.invert(pc.string_is_ascii(text)).fill_null(False)
+    if pc.any(foreign).as_py() and not unicodedata.is_normalized("NFKC", as_lines(text.filter(foreign))):
         normal = [unicodedata.normalize("NFKC", level) for level in text.filter(foreign).to_pylist()]
         text = pc.replace_with_mask(text, foreign, pa.array(normal, pa.string()))
     if pc.any(pc.match_substring(text, ".0")).as_py():

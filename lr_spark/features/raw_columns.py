@@ -1,6 +1,8 @@
 """A raw block's columns by name, for the terms that make features of them."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,6 +48,11 @@ class RawColumns:
 
     def codes(self, name: str) -> Array:
         """Each row's number among the column's `levels`."""
-        stored = [each for each, levels in self.levels.items() if len(levels)]
-        slot = stored.index(name)
-        return self.block.codes.indices[slot :: len(stored)] - sum(len(self.levels[each]) for each in stored[:slot])
+        slot, first = self._slots[name]
+        return self.block.codes.indices[slot :: len(self._slots)] - first
+
+    @cached_property
+    def _slots(self) -> dict[str, tuple[int, int]]:
+        """For each category whose codes were kept: its position in a row of codes, and its first code."""
+        kept = {name: len(levels) for name, levels in self.levels.items() if len(levels)}
+        return dict(zip(kept, enumerate(accumulate(kept.values(), initial=0)), strict=False))

@@ -159,7 +159,7 @@ class Vocabulary:
 def too_many_levels(name: str) -> InputError:
     return InputError(
         f"Column {name!r} has too many levels; the limit is {MAX_LEVELS:,}, with {MAX_LEVEL_BYTES // 10**6} MB of text "
-        "in all. Name it with --hash, or --exclude it."
+        "in all. Name it with --hash (and with --text, if it is free text), or --exclude it."
     )
 
 

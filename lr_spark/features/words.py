@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from lr_spark.core.matrix import Array
 from lr_spark.features.fingerprints import bytes_of
+from lr_spark.features.levels import as_lines
 
 GAP, LETTER, MARK, UNSPACED = range(4)  # what a character is to a word
 UNSPACED_RANGES = (
@@ -27,7 +28,6 @@ UNSPACED_RANGES = (
 )
 JOINERS = "\u200c\u200d"  # they stand inside Persian and Indic words
 FIRST_FOREIGN_BYTE, FIRST_LEAD_BYTE = 0x80, 0xC0
-SEPARATOR = "\n"
 
 
 @lru_cache(2**16)
@@ -48,9 +48,9 @@ def words_of(text: pa.Array, pairs: bool) -> tuple[Array, Array, pa.Array]:
     """Each word's row and code, and the text of each code. With `pairs`, also of each two neighbours in a row."""
     data, row_edges = bytes_of(pc.binary_join_element_wise(_lowered(text.fill_null("")), "", " "))
     roles, begins = _roles(data)
-    begins[1:] |= roles[1:] != roles[:-1]
-    begins[:1] = True
-    edges = np.append(np.flatnonzero(begins), len(data)).astype(np.int32)
+    begins[1:-1] |= roles[1:] != roles[:-1]
+    begins[[0, -1]] = True
+    edges = np.flatnonzero(begins).astype(np.int32)
     pieces = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(data))
     words, firsts = _words(pieces, roles[edges[:-1]])
     rows = np.repeat(np.arange(len(text), dtype=np.int32), np.diff(np.searchsorted(edges[firsts], row_edges)))
@@ -65,15 +65,15 @@ def _lowered(text: pa.Array) -> pa.Array:
     lowered = pc.ascii_lower(text)
     if not pc.any(foreign).as_py():
         return lowered
-    cells = pc.replace_substring(text.filter(foreign), SEPARATOR, " ")
-    whole = bytes_of(pc.binary_join_element_wise(cells, "", SEPARATOR))[0].tobytes().decode(errors="replace")
-    normal = pc.split_pattern(pa.array([unicodedata.normalize("NFKC", whole).lower()]), SEPARATOR).flatten()
+    whole = as_lines(pc.replace_substring(text.filter(foreign), "\n", " "))
+    normal = pc.split_pattern(pa.array([unicodedata.normalize("NFKC", whole).lower()]), "\n").flatten()
     return pc.replace_with_mask(lowered, foreign, normal[:-1])
 
 
 def _roles(data: Array) -> tuple[Array, Array]:
     """Of each byte; and whether it begins a character of a script without spaces. The last byte is a gap."""
-    roles, begins = np.frombuffer(bytearray(data.data).translate(ASCII_ROLES), np.uint8), np.zeros(len(data), bool)
+    roles = np.frombuffer(bytearray(data.data).translate(ASCII_ROLES), np.uint8)
+    begins = np.zeros(len(data) + 1, bool)  # with room for the end
     if data.max(initial=0) < FIRST_FOREIGN_BYTE:
         return roles, begins
     is_foreign = data >= FIRST_FOREIGN_BYTE

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from lr_spark.core.block import Block
+from lr_spark.core.block import Block, ColumnGroup
 from lr_spark.core.matrix import Array, Dense
 from lr_spark.model.fitted import FittedModel
 from lr_spark.terms.term import Term
@@ -27,6 +27,8 @@ class Explainer:
             self.origin[encoding.span(term)] = term.origins
             if not term.explains_each_feature:
                 self.shown_with[encoding.span(term)] = encoding.starts[term.name]
+        # A row that lacks such a feature, as it lacks a curve's other bins, is still some way from its origin.
+        self.sparse_origins = np.setdiff1d(np.flatnonzero(self.origin), encoding.features(lambda t: t.dense_places))
 
     def largest(self, block: Block, predicted: Array, count: int) -> pa.ListArray:
         parts = self._contributions(block, predicted * (not self.model.binary))
@@ -46,13 +48,16 @@ class Explainer:
 
     def _contributions(self, block: Block, classes: Array) -> sparse.csr_array:
         total = sparse.csr_array((block.rows, len(self.term)))
-        for group in block.groups:
+        absent = ColumnGroup(Dense(np.zeros((len(self.sparse_origins), block.rows))), self.sparse_origins)
+        for group in (*block.groups, absent):
+            shift = np.zeros(len(group.features)) if group.shift is None else group.shift
             if isinstance(group.matrix, Dense):
+                shift = shift - self.origin[group.features]
                 width, values = group.matrix.width, group.matrix.values.T.ravel()
                 indptr, local = np.arange(block.rows + 1) * width, np.tile(np.arange(width), block.rows)
             else:
                 indptr, local, values = group.matrix.indptr.copy(), group.matrix.indices, group.matrix.csr().data
-            values = values + ((0 if group.shift is None else group.shift) - self.origin[group.features])[local]
+            values = values + shift[local]
             features = group.features[local]
             values *= self.model.coefficients[np.repeat(classes, np.diff(indptr)), features]
             total = total + sparse.csr_array((values, self.shown_with[features], indptr), total.shape)

@@ -41,7 +41,8 @@ class Counts(Counter[tuple[str, str]]):
     @property
     def mostly_unseen(self) -> list[str]:
         """The columns in which training never saw most of the values."""
-        return [name for name, values in self.of("unseen").items() if 2 * values > self["values", name]]
+        unseen = self.of("unseen")
+        return [name for name in unseen if 2 * unseen[name] > self["values", name] - self["missing", name]]
 
 
 @dataclass

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from lr_spark.core.block import ColumnGroup
 from lr_spark.core.matrix import Array
 from lr_spark.features.columns import Column, Kind
@@ -58,9 +56,8 @@ class Bag(Listing):
 
     def unseen(self, raw: RawColumns) -> tuple[int, int]:
         items = raw.bags[self.name]
-        present = items.names.is_valid().to_numpy(zero_copy_only=False)
-        rows = np.bincount(items.matrix.indices, minlength=len(present))
-        return int(rows[present & (self._local_places(raw) < 0)].sum()), int(rows[present].sum())
+        unseen = (self._local_places(raw) < 0) & items.names.is_valid().to_numpy(zero_copy_only=False)
+        return int(unseen[items.matrix.indices].sum()) if unseen.any() else 0, items.matrix.entries
 
     @property
     def explains_each_feature(self) -> bool:

@@ -45,12 +45,8 @@ class Category(Listing):
         return raw.remembered(self.name, lambda: self.places_of(raw.levels[self.name]))
 
     def unseen(self, raw: RawColumns) -> tuple[int, int]:
-        present = raw.levels[self.name].is_valid().to_numpy(zero_copy_only=False)
-        unseen = (self.local_places(raw) < 0) & present
-        if present.all() and not unseen.any():
-            return 0, raw.rows
-        rows = np.bincount(raw.codes(self.name), minlength=len(present))
-        return int(rows[unseen].sum()), int(rows[present].sum())
+        unseen = (self.local_places(raw) < 0) & raw.levels[self.name].is_valid().to_numpy(zero_copy_only=False)
+        return int(unseen[raw.codes(self.name)].sum()) if unseen.any() else 0, raw.rows
 
 
 def category_groups(terms: Mapping[str, Category], starts: Mapping[str, int], raw: RawColumns) -> list[ColumnGroup]:

@@ -114,7 +114,7 @@ class Term(ABC):
         return []
 
     def unseen(self, raw: RawColumns) -> tuple[int, int]:
-        """How many of these rows' values training never saw, and of how many."""
+        """How many of these rows' values training never saw, and how many there are, missing ones included."""
         return 0, 0
 
     @property
