@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 from clicks import by_feature, clicks, train
 
+import lr_spark
 from lr_spark.errors import InputError
 
 TABLE = clicks(200)
@@ -46,6 +47,7 @@ def test_fields_from_files(cli):
     cli.train(data, "--label", "row.label", "--reg-param", 0.01, "--tol", 1e-13, "--validation", data)
     assert cli.coefficients == pytest.approx(by_feature(expected), abs=1e-6)
     np.testing.assert_allclose(cli.predict(data).probability, expected.predict(FLAT)["probability"], atol=1e-6)
+    assert lr_spark.load(cli.model).fit.model.encoding.paths["geo.place.site"] == ("geo", "place", "site")
     assert "geo.place.site" in cli.train(data, "--label", "row.label", "--dry-run").out
 
 

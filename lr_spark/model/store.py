@@ -22,6 +22,7 @@ def dumps(model: FittedModel) -> bytes:
     footer = {
         "columns": [term.stored() for term in encoding.columns],
         "crosses": [term.stored() for term in encoding.crosses],
+        "paths": encoding.paths,
         "classes": asdict(encoding.classes),
         "case_sensitive": encoding.case_sensitive,
         "hash_bits": encoding.hash_bits,
@@ -63,8 +64,11 @@ def loads(data: bytes, where: str) -> FittedModel:
         return values
 
     classes = Classes(**footer["classes"] | {"names": tuple(footer["classes"]["names"])})
+    paths = {name: tuple(path) for name, path in footer.get("paths", {}).items()}
     return FittedModel(
-        Encoding(tuple(columns.values()), classes, footer["case_sensitive"], footer["hash_bits"], tuple(crosses)),
+        Encoding(
+            tuple(columns.values()), classes, footer["case_sensitive"], footer["hash_bits"], tuple(crosses), paths
+        ),
         matrix("coefficient", 0.0),
         **{key: footer[key] for key in ("one_vs_rest", "threshold", "roles", "summary")},
         file_options=footer["spelling"],

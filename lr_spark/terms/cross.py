@@ -201,8 +201,12 @@ class HashedCross(Cross):
 
     def cells_of(self, raw: RawColumns) -> tuple[Array, Array]:
         rows, cells = super().cells_of(raw)
-        hashes = chained(np.array([own[codes] for own, codes in zip(self._checksums, cells, strict=True)]))
-        return rows, (hashes % np.uint64(2**self.bits)).astype(np.int32)[None]
+        return rows, self.buckets_of(cells)[None]
+
+    def buckets_of(self, codes: Array) -> Array:
+        """Of axes × combinations. Stored models depend on it, so it must never change."""
+        hashes = chained(np.array([own[each] for own, each in zip(self._checksums, codes, strict=True)]))
+        return (hashes % np.uint64(2**self.bits)).astype(np.int32)
 
     def for_tasks(self) -> Self:
         return replace(super().for_tasks(), sent_checksums=self._checksums)

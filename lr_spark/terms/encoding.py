@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from lr_spark.core.block import Block, ColumnGroup
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.features.columns import Column
+from lr_spark.features.fields import Path
 from lr_spark.features.labels import Classes, with_counts
 from lr_spark.features.names import listed, shortened
 from lr_spark.features.raw_blocks import RawBlock
@@ -31,6 +32,7 @@ class Encoding:
     case_sensitive: bool
     hash_bits: int
     crosses: tuple[Term, ...] = ()  # the terms of several columns
+    paths: dict[str, Path] = field(default_factory=dict)  # of the columns, and the offset, that were a struct's fields
 
     @property
     def terms(self) -> tuple[Term, ...]:

@@ -66,7 +66,9 @@ def make_plan(
     curves = _curves(selection, profile, columns, 1 if len(classes.names) == 2 else len(classes.names))
     columns = [curves.get(term.name, term) for term in columns]
     notes |= {name: notes[name].replace(curve.kind, curve.told, 1) for name, curve in curves.items()}
-    encoding = Encoding(tuple(columns), classes, options.case_sensitive, options.hash_bits)
+    scored = {parser.offset, *(term.name for term in columns)}
+    paths = {name: path for name, path in parser.paths.items() if name in scored}
+    encoding = Encoding(tuple(columns), classes, options.case_sensitive, options.hash_bits, paths=paths)
     _check_width(encoding)
     anchor = np.zeros(encoding.width + 1)
     for term in columns:
