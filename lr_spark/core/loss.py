@@ -6,6 +6,8 @@ import numpy as np
 
 from lr_spark.core.matrix import Array
 
+TEMPERING, TEMPERING_POWER = 0.1, 8  # only a row whose own class has a probability under about 0.2 is affected
+
 
 @dataclass(frozen=True)
 class RowLoss:
@@ -16,6 +18,15 @@ class RowLoss:
     @property
     def variance(self) -> Array:
         return self.probability * (1 - self.probability)
+
+    def tempered(self) -> "RowLoss":
+        """With the probabilities of badly predicted rows drawn towards their labels.
+
+        Such a row has a full slope and next to no curvature, so Newton's model promises any gain from it.
+        """
+        miss = -np.expm1(-self.loss)
+        change = np.abs(self.residual) * (miss > 0.5) if len(self.residual) == 1 else -self.residual
+        return RowLoss(self.loss, self.residual, self.probability + TEMPERING * miss**TEMPERING_POWER * change)
 
     def curvature_times(self, change: Array) -> Array:
         if len(change) == 1:

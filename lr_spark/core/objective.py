@@ -27,6 +27,7 @@ class Request:
     diagonal: bool = False
     direction: Array | None = None
     scores: bool = False
+    tempered: bool = False
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,7 @@ class Objective:
             corner=None if request.corner is None else self.coordinates.features_of(request.corner),
             stride=request.stride,
             scores=request.scores,
+            tempered=request.tempered,
             diagonal=request.diagonal,
             direction=None if request.direction is None else self.coordinates.coefficients(request.direction),
         )

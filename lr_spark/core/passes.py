@@ -46,6 +46,7 @@ class BlockRequest(PacksArrays):
     product: bool = False  # Hessian × direction in place of the gradient
     pooling: Pooling | None = None  # one Hessian over the features in place of one over classes × features
     plain: bool = False  # every row has curvature 1, so the Hessian is each class's Gram matrix
+    tempered: bool = False  # badly predicted rows get more curvature than they have
 
     @property
     def hessian_classes(self) -> int:
@@ -126,6 +127,8 @@ def _add_block(block: Block, request: BlockRequest, margins: Array, answer: Answ
         weights = weights - held_out
     answer.loss += weights @ rows.loss
     answer.weight += weights.sum()
+    if request.tempered:
+        rows = rows.tempered()
     if answer.diagonal is not None:
         block.add_squares(rows.variance * weights, answer.diagonal)
     if gram is not None:

@@ -14,6 +14,7 @@ GRAM_LIMIT = 3000  # features in a matrix that is measured once and serves all c
 MOST_CLASSES = 40  # a softmax Hessian takes a product for each pair of classes
 # Multiplications that BLAS does in the time that a gradient pass spends on one stored entry, and on starting a job.
 WORK_PER_ENTRY, WORK_PER_JOB = 6, 1e9
+ROWS_PER_FEATURE, ROWS_PER_SMOOTH_FEATURE = 8, 50  # in a sampled Hessian; a bin or a cell has few of the rows
 
 
 def is_narrow(coordinates: Coordinates) -> bool:
@@ -35,7 +36,8 @@ def hessian_work(coordinates: Coordinates, features: int) -> float:
 def sample_stride(coordinates: Coordinates, features: int) -> int:
     """Sample enough rows for a useful Hessian, and more while that costs less than the pass itself."""
     affordable = (WORK_PER_ENTRY * coordinates.entries + WORK_PER_JOB) / hessian_work(coordinates, features)
-    return max(1, int(coordinates.rows / max(affordable, 8 * features * coordinates.classes)))
+    useful = (ROWS_PER_SMOOTH_FEATURE if coordinates.smooth_runs else ROWS_PER_FEATURE) * features * coordinates.classes
+    return max(1, int(coordinates.rows / max(affordable, useful)))
 
 
 def newton_is_cheap(coordinates: Coordinates) -> bool:

@@ -14,7 +14,7 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Curvature, Objective, Passes, Point, Request
 from lr_spark.core.ridge import Ridge
 from lr_spark.solvers.budget import DENSE_LIMIT, MOST_CLASSES
-from lr_spark.solvers.hessians import Bfgs, CornerAndDiagonal, Secant
+from lr_spark.solvers.hessians import Bfgs, CornerAndDiagonal, Hessian, Scaled, Secant
 from lr_spark.solvers.line_search import search
 from lr_spark.solvers.quadratic import Proposal, propose
 from lr_spark.solvers.scheduler import PassScheduler
@@ -22,7 +22,7 @@ from lr_spark.solvers.variances import Posterior, Priors
 
 UPDATE_WORK, FEWEST_UPDATES, MOST_UPDATES = 4e9, 2, 8  # between two passes; one costs the cube of the corner
 RENEW_AFTER_FALL = 0.03  # share of the loss; an exact Hessian costs as much as many gradients
-SETTLED_BELOW = 1e-4  # the share of the loss that one more step would gain
+SETTLED_BELOW = 2e-4  # the share of the loss that one more step would gain
 FAR_ABOVE, TRUSTED_BELOW = 0.08, 0.4  # such shares too
 LEAPS = (0.03, 0.1, 0.25, 0.5, 1.0, 1.4, 2.0, 3.0)  # lengths of a step from far away, all tried in one pass
 MOST_GROWTH = 50  # of a variance between two passes
@@ -53,9 +53,10 @@ def most_evident(
         proposals = [descent.proposal() for descent in descents]
         gain, loss = sum(each.gain for each in proposals), sum(each.point.loss for each in descents)
         is_far = gain > FAR_ABOVE * loss
-        if (gain < SETTLED_BELOW * loss and not is_cold) or scheduler.passes + is_far >= last_pass:
-            ends = [d.point.u if is_far else p.proposed for d, p in zip(descents, proposals, strict=True)]
-            return replace(found, points=ends)
+        if gain < SETTLED_BELOW * loss and not is_cold:
+            return replace(found, points=[proposal.proposed for proposal in proposals])
+        if scheduler.passes + is_far >= last_pass:
+            return replace(found, points=[descent.point.u for descent in descents])
         if is_cold:
             found = replace(found, freedom=np.ones(len(found.freedom)))
         stale = is_cold or loss - gain < (1 - RENEW_AFTER_FALL) * sum(each.loss_when_measured for each in descents)
@@ -91,7 +92,7 @@ def _curvature_request(objective: Objective, priors: Priors, freedom: Array) -> 
     """A dense corner of whole terms: the small plain ones, then the smooth ones that have most to say."""
     coordinates = objective.coordinates
     if coordinates.classes > MOST_CLASSES:
-        return Request(np.arange(0), diagonal=True)
+        return Request(np.arange(0), diagonal=True, tempered=True)
     sizes = np.bincount(priors.terms)[priors.terms]
     plain = np.flatnonzero(~priors.is_smooth)
     plain = plain[np.argsort(sizes[plain], kind="stable")]
@@ -104,7 +105,7 @@ def _curvature_request(objective: Objective, priors: Priors, freedom: Array) -> 
     for run in runs:
         if len(corner) + len(run) <= DENSE_LIMIT:
             corner = np.union1d(corner, run)
-    return Request(corner, diagonal=len(corner) < coordinates.size)
+    return Request(corner, diagonal=len(corner) < coordinates.size, tempered=True)
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Descent:
     point: Point
     curvature: Curvature
     loss_when_measured: float
-    steps: tuple[tuple[Array, Array], ...] = ()  # since then, each with its change of the loss's gradient
+    steps: tuple[tuple[Array, Array], ...] = ()  # those that add to it, each with its change of the loss's gradient
 
     @staticmethod
     def begun(objective: Objective, u: Array, request: Request) -> Passes["Descent"]:
@@ -126,6 +127,11 @@ class Descent:
         assert point.curvature is not None
         return Descent(objective, point, point.curvature, point.loss)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the curvature leaves out how some terms overlap, so that only the steps taken show it."""
+        return self.curvature.diagonal is not None
+
     def under(self, ridge: Ridge) -> "Descent":
         return replace(self, objective=replace(self.objective, penalty=replace(self.objective.penalty, ridge=ridge)))
 
@@ -133,7 +139,8 @@ class Descent:
         objective, ridge = self.objective, self.objective.penalty.ridge
         changes = [(step, change + ridge.times(step)) for step, change in self.steps]
         secants = tuple(Secant(step, change, float(step @ change)) for step, change in changes if step @ change > 0)
-        hessian = Bfgs(CornerAndDiagonal.of(self.curvature, ridge), secants)
+        base: Hessian = CornerAndDiagonal.of(self.curvature, ridge)
+        hessian = Bfgs(Scaled.matching(base, secants[-1]) if secants and self.is_wide else base, secants)
         proposal = propose(self.point.u, objective.gradient(self.point), hessian, objective.penalty)
         return replace(proposal, proposed=objective.least_penalised(proposal.proposed))
 
@@ -149,10 +156,11 @@ class Descent:
         return self._at(point or (yield from self.objective.evaluate(self.point.u, request)))
 
     def _at(self, point: Point) -> "Descent":
-        if point.curvature is not None:
-            return Descent.at(self.objective, point)
-        step = (point.u - self.point.u, point.gradient - self.point.gradient)
-        return replace(self, point=point, steps=(*self.steps, step))
+        steps = (*self.steps, (point.u - self.point.u, point.gradient - self.point.gradient))
+        if point.curvature is None:
+            return replace(self, point=point, steps=steps)
+        renewed = Descent.at(self.objective, point)
+        return replace(renewed, steps=steps) if renewed.is_wide else renewed
 
     def posterior(self, ridge: Ridge, rows: float) -> Posterior:
         """By Newton's model. Terms outside the corner are each taken on their own."""
@@ -168,6 +176,8 @@ class Descent:
             for coupling in ridge.couplings_among(chosen):
                 own = root[coupling.start :, coupling.run]
                 blocks[int(chosen[coupling.start])] = own.T @ own
+        if self.is_wide and self.steps:
+            mode = self.under(ridge).proposal().proposed
         return Posterior(mode, float(gradient @ (u - mode)) / 2, spread, blocks)
 
 

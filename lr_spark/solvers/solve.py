@@ -20,7 +20,8 @@ HANDOVER_MAX_ITER = DEFAULT_MAX_ITER | {"gd": 2000}
 
 
 def fastest_for(coordinates: Coordinates) -> str:
-    return "newton" if newton_is_cheap(coordinates) else "lbfgs"
+    # The curvature of a bin or a cell with few rows changes from step to step, which L-BFGS is slow to follow.
+    return "newton" if newton_is_cheap(coordinates) or (coordinates.smooth_runs and is_narrow(coordinates)) else "lbfgs"
 
 
 @dataclass(frozen=True)

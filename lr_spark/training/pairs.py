@@ -33,7 +33,8 @@ from lr_spark.training.problem import Problem
 SCREEN_BINS, SCREEN_LEVELS = 8, 12
 MOST_GRIDS = 1200  # pairs times classes; a wider table's columns with the largest effects are paired
 TRIED_VARIANCES = np.geomspace(1e-5, 10, 25)
-LEAST_EVIDENCE = 0.5  # a cross's log Bayes factor, for each unit of the logarithm of the number of pairs
+CHOICE_COST = 0.7  # what a cross's evidence owes to being taken at its best variance
+ODDS_WEIGHT = 0.6  # below 1, since the penalty shrinks a cross that was let in wrongly
 LEAST_SHARE = 0.005  # of the best cross's evidence
 FEWEST_CELLS, MOST_CELLS, CELLS_PER_ROOT = 36, 400, 14  # a cross gets cells by the square root of its evidence
 MOST_CROSSES = 24  # from one search
@@ -102,7 +103,7 @@ def promising_crosses(problem: Problem, coefficients: Array, room: int) -> list[
     evidence = [_evidence(axes[i], axes[j], grid * scale) for (i, j), grid in zip(pairs, grids, strict=True)]
     # Softmax has one class too many: what one gains, the others lose.
     evidence = np.round(np.array(evidence) * (1 - problem.softmax / len(coefficients)), 4)
-    least = max(LEAST_EVIDENCE * (1 + math.log(len(pairs))), LEAST_SHARE * max(evidence))
+    least = _least_evidence(np.array(evidence))
     best = [place for place in np.argsort(-evidence, kind="stable")[:MOST_CROSSES] if evidence[place] >= least]
     found: list[tuple[Term, str]] = []
     for place in best:
@@ -115,6 +116,14 @@ def promising_crosses(problem: Problem, coefficients: Array, room: int) -> list[
             room -= cross.width * problem.coordinates.classes
             found.append((cross, f"cross of {' by '.join(map(str, cross.shape))} cells, found by --terms auto"))
     return found
+
+
+def _least_evidence(evidence: Array) -> float:
+    """Where many pairs interact, less is asked of each: the odds against a cross come from all the pairs together."""
+    shares = np.geomspace(1 / (len(evidence) + 1), 0.5, 30)[:, None]
+    likelihood = np.logaddexp(np.log1p(-shares), np.log(shares) + evidence - CHOICE_COST).sum(axis=1)
+    share = shares[likelihood.argmax(), 0]
+    return max(CHOICE_COST + ODDS_WEIGHT * math.log((1 - share) / share), LEAST_SHARE * evidence.max())
 
 
 def _candidates(problem: Problem, coefficients: Array) -> list[ColumnTerm]:

@@ -17,7 +17,9 @@ from lr_spark.training.prepare import with_terms
 from lr_spark.training.priors import Part, priors_of
 from lr_spark.training.problem import Problem, Strengths
 
-FIRST_PASSES, LATER_PASSES = 10, 4  # the most for the columns' own terms, and after each search for crosses
+MOST_PASSES = 25  # which leaves five for the final fit
+FIRST_PASSES, LATER_PASSES = 10, 7  # the most for the columns' own terms, and after a search for crosses
+FEWEST_PASSES = 3  # after a search
 PASSES_TO_CROSS = 2  # to score the pairs, and to bind the blocks again
 SEARCHES = 2
 LEAST_ROOM = 1000  # coefficients for crosses, however wide the model is
@@ -70,6 +72,8 @@ def smoothed(problem: Problem) -> Smoothed:
     status("Choosing each term's penalty")
     stage = _evidence(problem, None)
     for search in range(SEARCHES if auto else 0):
+        if stage.passes + PASSES_TO_CROSS + FEWEST_PASSES > MOST_PASSES:
+            break
         status("Looking for crosses")
         share = (SEARCHES + 1) / (2 * SEARCHES) if search < SEARCHES - 1 else 1
         crosses = promising_crosses(stage.problem, stage.coefficients, int(stage.room * share))
@@ -92,11 +96,12 @@ def _evidence(problem: Problem, earlier: Stage | None) -> Stage:
         known = len(earlier.parts)  # new terms go last
         start.variances[:known], start.freedom[:known] = earlier.found.variances, earlier.found.freedom
         start = replace(start, points=_starts(problem, earlier.coefficients))
-    size, scheduler = problem.coordinates.size, PassScheduler(problem.data.blocks)
+    size = problem.coordinates.size
+    scheduler = PassScheduler(problem.data.blocks, earlier.passes + PASSES_TO_CROSS if earlier else 0)
     penalty = Penalty(np.zeros(size), priors.ridge(start.variances), np.full(size, -np.inf), np.full(size, np.inf))
     objectives = [Objective(problem.coordinates, target, penalty) for target in problem.targets]
-    found = most_evident(scheduler, objectives, priors, start, LATER_PASSES if earlier else FIRST_PASSES)
-    return Stage(problem, priors, parts, found, scheduler.passes + (earlier.passes + PASSES_TO_CROSS if earlier else 0))
+    allowed = min(LATER_PASSES if earlier else FIRST_PASSES, MOST_PASSES - scheduler.passes)
+    return Stage(problem, priors, parts, most_evident(scheduler, objectives, priors, start, allowed), scheduler.passes)
 
 
 def _starts(problem: Problem, coefficients: Array) -> list[Array]:
