@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from clicks import assert_fits_like_sklearn, by_feature, clicks, pooled, train
+from clicks import MAP, assert_fits_like_sklearn, by_feature, clicks, pooled, train
+from scipy import sparse
 
 import lr_spark
 from lr_spark.errors import InputError
+from lr_spark.features.vectors import sparse_vectors
 
 TABLE = clicks()
 
@@ -57,6 +59,21 @@ def test_tags_are_crossed_one_by_one(grid):
     tags = pooled([{tag.lower(): 1 for tag in ([" "] if cell is None else cell)} for cell in cells], 3, "rare tag")
     device = level_rows(TABLE, "device")
     assert_fits_like_sklearn(model, TABLE, device, tags, pooled(crossed(device, tags), 3, "rare cell"))
+
+
+@pytest.mark.parametrize("storage", ["dense", "sparse", "map"])
+def test_a_vector_or_a_map_gets_a_slope_in_each_cell(tmp_path, storage):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(len(TABLE), 3)) * (rng.random((len(TABLE), 3)) < [2, 0.5, 0.1]) + [3, 0, 0]
+    maps = [{str(index): value for index, value in enumerate(row) if value} for row in matrix]
+    cells = {"dense": pa.array(list(matrix)), "sparse": sparse_vectors(sparse.csr_array(matrix))}
+    table = TABLE.append_column("v", cells.get(storage, pa.array(maps, MAP)))
+    train(table, features="v", cross="v:device", min_count=10, partitions=2).save(tmp_path)
+    model, device = lr_spark.load(tmp_path), level_rows(table, "device")
+    own = [{f"v[{key}]": value for key, value in row.items()} for row in maps]
+    slopes = [{f"{k} & {cell}": v for k, v in row.items()} for row, (cell,) in zip(own, device, strict=True)]
+    expected = assert_fits_like_sklearn(model, table, own, device, pooled(slopes, 10, "v:device=(rare)", add=True))
+    assert {name: by_feature(model)[name] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
 def test_dates_and_booleans_have_readable_cells():
@@ -129,7 +146,7 @@ def test_a_crossed_column_is_never_taken_for_an_id():
         ({"cross": "site:"}, "no column ''"),
         ({"cross": "site:SITE"}, "twice"),
         ({"cross": "site:label"}, "cannot be a feature"),
-        ({"cross": "site:spent"}, "no levels or bins"),
+        ({"cross": "tags:spent"}, "takes one"),
         ({"cross": "tags:title", "text": "title"}, "takes one"),
         ({"cross": "site:device", "exclude": "site"}, "needs the column 'site'"),
         ({"cross": "site:device", "hash": "site:price"}, "no column or cross"),

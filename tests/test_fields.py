@@ -56,6 +56,7 @@ def test_fields_from_files(cli):
     [
         (STRUCTS, {"label": "row"}, "row"),
         (STRUCTS, {"label": "row.label", "weight": "geo"}, "'geo' holds"),
+        (STRUCTS, {"label": "row.label", "cross": "geo:row.w"}, "cannot be crossed"),
         (STRUCTS, {"label": "row.label", "features": "geo.devise"}, "Did you mean 'geo.device'"),
         (STRUCTS.append_column("geo.device", TABLE["site"]), {"label": "row.label"}, "several columns"),
     ],

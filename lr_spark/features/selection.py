@@ -107,13 +107,12 @@ class Selection:
     def _check_crossable(self, text: str, columns: tuple[str, ...]) -> None:
         kinds = [self.forced.get(name) or kind_of_type(self.type_of(name)) for name in columns]
         for name, kind in zip(columns, kinds, strict=True):
-            if kind in (None, Kind.VECTOR, Kind.MAP):
+            if kind is None:
                 raise InputError(
-                    f"--cross {text!r}: column {name!r} holds {self.type_of(name)}, which has no levels or bins. "
-                    "Cross numbers, dates, categories, tags or words."
+                    f"Column {name!r} holds {self.type_of(name)}, which cannot be crossed. Correct --cross."
                 )
-        if sum(kind in (Kind.TAGS, Kind.WORDS) for kind in kinds) > 1:
-            raise InputError(f"--cross {text!r} has several columns of tags or words; a cross takes one. Split it.")
+        if sum(kind is not None and (kind.is_bag or kind.is_vector) for kind in kinds) > 1:
+            raise InputError(f"--cross {text!r} has several columns of words, tags, maps or vectors; it takes one.")
 
     def _chosen(self, in_terms: dict[str, list[str]]) -> list[str]:
         """The features. `in_terms` has the columns that each option for terms names, which are always among them."""

@@ -1,27 +1,40 @@
-"""An axis is one column of a cross. It gives each row a code: its level, its bin, or each of its tags."""
+"""An axis is one column of a cross. It gives each row a code: its level, its bin, or each of its tags or entries."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
-from lr_spark.core.matrix import Array, Sparse
+from lr_spark.core.matrix import Array, Dense, Sparse
+from lr_spark.errors import InputError
+from lr_spark.features.columns import Kind
 from lr_spark.features.levels import MISSING_LEVEL, RARE_LEVEL
 from lr_spark.features.profile import Profile
 from lr_spark.features.raw_columns import RawColumns
+from lr_spark.features.vectors import LONG_VECTOR
 from lr_spark.terms.bag import Bag
 from lr_spark.terms.bins import Bins
 from lr_spark.terms.category import Category
 from lr_spark.terms.scalar import Scalar
 from lr_spark.terms.term import ColumnTerm, Stored
+from lr_spark.terms.vector import Vector
 
 COARSE_BINS = 8
 OTHER_LEVEL = "(other)"
+
+
+class Entries(NamedTuple):
+    """One for each code that a row has."""
+
+    rows: Array
+    codes: Array
+    values: Array | None = None  # 1 unless given
 
 
 @dataclass(frozen=True)
@@ -36,8 +49,8 @@ class Axis(ABC):
     def _names(self) -> pa.Array: ...
 
     @abstractmethod
-    def entries(self, raw: RawColumns, rows: Array) -> tuple[Array, Array]:
-        """For each code that one of `rows` has: that row's position among them, and the code."""
+    def entries(self, raw: RawColumns, rows: Array) -> Entries:
+        """Of `rows`, which it numbers by their position there."""
 
     @cached_property
     def names(self) -> pa.Array:
@@ -54,6 +67,10 @@ class Axis(ABC):
                 labels = pc.if_else(np.arange(len(labels)) == alike[0], "\\" + pool, labels)
         return labels
 
+    def feature_names(self, codes: Array) -> pa.Array:
+        """Its part of each cell's name."""
+        return pc.binary_join_element_wise(self.term.name + "=", self.names.take(codes), "")
+
     def stored(self) -> Stored:
         return {"column": self.term.name}
 
@@ -68,10 +85,10 @@ class SingleAxis(Axis):
     def codes(self, raw: RawColumns) -> Array:
         """-1 for what training never saw."""
 
-    def entries(self, raw: RawColumns, rows: Array) -> tuple[Array, Array]:
+    def entries(self, raw: RawColumns, rows: Array) -> Entries:
         codes = self.codes(raw)[rows]
         known = np.flatnonzero(codes >= 0)
-        return known, codes[known]
+        return Entries(known, codes[known])
 
 
 @dataclass(frozen=True)
@@ -135,20 +152,47 @@ class BagAxis(Axis):
     def _names(self) -> pa.Array:
         return self.term.level_names(np.arange(self.size))
 
-    def entries(self, raw: RawColumns, rows: Array) -> tuple[Array, Array]:
-        (group,) = self.term.groups(raw)
+    def entries(self, raw: RawColumns, rows: Array) -> Entries:
+        group = self.term.group(raw)
         assert isinstance(group.matrix, Sparse)
         own = group.matrix.take(rows)
-        return np.repeat(np.arange(len(rows)), np.diff(own.indptr)), group.features[own.indices]
+        return Entries(np.repeat(np.arange(len(rows)), np.diff(own.indptr)), group.features[own.indices])
+
+
+@dataclass(frozen=True)
+class ValueAxis(Axis):
+    """Its codes are the places of a map's keys or a vector's entries. A row has those that are not 0, with a value."""
+
+    term: Bag | Vector
+
+    @property
+    def size(self) -> int:
+        return self.term.width
+
+    def _names(self) -> pa.Array:
+        return self.term.level_names(np.arange(self.size))
+
+    def feature_names(self, codes: Array) -> pa.Array:
+        return self.term.feature_names(codes)
+
+    def entries(self, raw: RawColumns, rows: Array) -> Entries:
+        group = self.term.group(raw)
+        shift = np.zeros(len(group.features)) if group.shift is None else group.shift
+        if isinstance(group.matrix, Dense):
+            own = sparse.coo_array(group.matrix.values.T[rows] + shift)
+        else:
+            own = group.matrix.csr()[rows].tocoo()
+            own.data = own.data + shift[own.col]
+        kept = own.data != 0
+        return Entries(own.row[kept], group.features[own.col[kept]], own.data[kept])
 
 
 def axis_of(term: ColumnTerm, profile: Profile, bins: int = COARSE_BINS, most_levels: int | None = None) -> Axis:
     """With `most_levels`, a category has no more codes than that: its commonest levels, and one for all the others."""
     if isinstance(term, Scalar):
         return BinAxis(term, Bins(term, profile.sketches[term.name].edges(bins)))
-    if isinstance(term, Bag):
-        return BagAxis(term)
-    assert isinstance(term, Category)
+    if not isinstance(term, Category):
+        return _many_valued_axis(term)
     if most_levels is None or term.width <= most_levels:
         return LevelAxis(term)
     levels, counts = profile.vocabularies[term.name].counts()
@@ -157,11 +201,17 @@ def axis_of(term: ColumnTerm, profile: Profile, bins: int = COARSE_BINS, most_le
     return LevelAxis(term, np.sort(np.argsort(-rows, kind="stable")[: most_levels - 1]))
 
 
+def _many_valued_axis(term: ColumnTerm) -> Axis:
+    assert isinstance(term, Bag | Vector)
+    if isinstance(term, Vector) and term.size > LONG_VECTOR:
+        raise InputError(f"--cross takes vectors of up to {LONG_VECTOR:,} entries; {term.name!r} has {term.size:,}.")
+    return BagAxis(term) if isinstance(term, Bag) and term.kind is not Kind.MAP else ValueAxis(term)
+
+
 def restored_axis(stored: Stored, columns: Mapping[str, ColumnTerm]) -> Axis:
     term = columns[stored["column"]]
     if isinstance(term, Scalar):
         return BinAxis(term, Bins.restored(stored, term))
-    if isinstance(term, Bag):
-        return BagAxis(term)
-    assert isinstance(term, Category)
+    if not isinstance(term, Category):
+        return _many_valued_axis(term)
     return LevelAxis(term, np.array(stored["chosen"], int) if "chosen" in stored else None)

@@ -50,9 +50,12 @@ class Bag(Listing):
         return raw.remembered(self.name, lambda: self.places_of(raw.bags[self.name].names))
 
     def groups(self, raw: RawColumns) -> list[ColumnGroup]:
+        return [self.group(raw)]
+
+    def group(self, raw: RawColumns) -> ColumnGroup:
         items = raw.bags[self.name]
         group = known_part(ColumnGroup(items.matrix, self._local_places(raw), items.shift))
-        return [with_one_column_for(self.rare_place, group, adds=self.kind is Kind.MAP)]
+        return with_one_column_for(self.rare_place, group, adds=self.kind is Kind.MAP)
 
     def unseen(self, raw: RawColumns) -> tuple[int, int]:
         items = raw.bags[self.name]

@@ -77,7 +77,7 @@ def _count(crosses: list[Cross], read: tuple[Column, ...], raw_blocks: Iterable[
     total = _AllCounts(CellCounts.of(cross.name, np.zeros((len(cross.shape), 0), np.int32)) for cross in crosses)
     for block in raw_blocks:
         raw = RawColumns(read, block)
-        total = total.merge(_AllCounts(CellCounts.of(cross.name, cross.cells_of(raw)[1]) for cross in crosses))
+        total = total.merge(_AllCounts(CellCounts.of(cross.name, cross.cells_of(raw).codes) for cross in crosses))
     return total
 
 

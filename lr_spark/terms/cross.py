@@ -1,4 +1,7 @@
-"""An interaction of columns: one 0/1 feature for each *cell*, which is a combination of a code on every axis."""
+"""An interaction of columns: one feature for each *cell*, which is a combination of a code on every axis.
+
+It is 1 in the rows of that cell; or, if an axis is a map or a vector, the value of the key or entry.
+"""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -17,7 +20,7 @@ from lr_spark.features.fingerprints import Lookup
 from lr_spark.features.levels import RARE_LEVEL, checksums, keys_of
 from lr_spark.features.raw_columns import RawColumns
 from lr_spark.features.row_hash import chained
-from lr_spark.terms.axes import Axis, BinAxis, SingleAxis, restored_axis
+from lr_spark.terms.axes import Axis, BinAxis, Entries, SingleAxis, restored_axis
 from lr_spark.terms.term import ColumnTerm, Stored, Term, bracketed
 
 AND = " & "
@@ -73,10 +76,7 @@ class Cross(Term):
         return pc.if_else(places < self.size, self._labels(self.cells[:, places]), RARE_LEVEL)
 
     def feature_names(self, places: Array) -> pa.Array:
-        parts = [
-            pc.binary_join_element_wise(axis.term.name + "=", axis.names.take(codes), "")
-            for axis, codes in zip(self.axes, self.cells[:, places], strict=True)
-        ]
+        parts = [axis.feature_names(codes) for axis, codes in zip(self.axes, self.cells[:, places], strict=True)]
         return pc.if_else(places < self.size, pc.binary_join_element_wise(*parts, AND), f"{self.name}={RARE_LEVEL}")
 
     def place_named(self, feature: str) -> int:
@@ -96,54 +96,59 @@ class Cross(Term):
     def binned(self) -> tuple[str, ...]:
         return tuple(axis.term.name for axis in self.axes if isinstance(axis, BinAxis))
 
-    def cells_of(self, raw: RawColumns) -> tuple[Array, Array]:
-        """The row and the cell of every combination that the block has. An unseen level is in none."""
-        rows = np.arange(raw.rows)
+    def cells_of(self, raw: RawColumns) -> Entries:
+        """Every combination that the block has, with its cell for a code. An unseen level is in none."""
+        rows, values = np.arange(raw.rows), None
         codes: list[Array] = []
         for axis in self.axes:
-            kept, own = axis.entries(raw, rows)
-            rows, codes = rows[kept], [*(each[kept] for each in codes), own]
-        return rows, np.array(codes, np.int32)
+            own = axis.entries(raw, rows)
+            rows, codes = rows[own.rows], [*(each[own.rows] for each in codes), own.codes]
+            values = own.values if values is None else values[own.rows]  # one axis at most has any
+        return Entries(rows, np.array(codes, np.int32), values)
 
     @cached_property
     def _lookup(self) -> Lookup:
         return self.sent_lookup or Lookup().extended(chained(self.cells), self.cell_places)
 
-    def _places(self, raw: RawColumns) -> tuple[Array, Array]:
-        """Like `cells_of`, with each cell's place, or -1."""
-        rows, cells = self.cells_of(raw)
+    def _places(self, cells: Array) -> Array:
+        """-1 for a cell that training never saw."""
         if math.prod(self.shape) > MOST_TABULATED:
-            return rows, self._lookup.find(chained(cells))
+            return self._lookup.find(chained(cells))
         table = np.full(self.shape, -1)
         table[tuple(self.cells)] = self.cell_places
-        return rows, table[tuple(cells)]
+        return table[tuple(cells)]
 
-    def _known(self, raw: RawColumns) -> tuple[Array, Array]:
-        rows, places = self._places(raw)
+    def _known(self, raw: RawColumns) -> Entries:
+        """Like `cells_of`, with places for codes."""
+        rows, cells, values = self.cells_of(raw)
+        places = self._places(cells)
         known = places >= 0
         raw.remembered(self.name, lambda: (len(places) - int(known.sum()), len(places)))
-        return rows[known], places[known]
+        return Entries(rows[known], places[known], None if values is None else values[known])
 
     def codes(self, raw: RawColumns) -> Array | None:
         if not self._has_single_cells:
             return None
-        codes, (rows, places) = np.full(raw.rows, -1, np.int32), self._known(raw)
+        codes, (rows, places, _) = np.full(raw.rows, -1, np.int32), self._known(raw)
         codes[rows] = places
         return codes
 
     def groups(self, raw: RawColumns) -> list[ColumnGroup]:
         if self._has_single_cells:
             return []
-        rows, places = self._known(raw)
+        rows, places, values = self._known(raw)
         used, columns = np.unique(places, return_inverse=True)
-        ones = sparse.coo_array((np.ones(len(rows), bool), (rows, columns)), (raw.rows, len(used))).tocsr()
-        return [ColumnGroup(Sparse(ones.indptr.astype(np.int32), ones.indices.astype(np.int32), None, len(used)), used)]
+        # What a row has in one pool or bucket is added up, which for booleans is "or".
+        entries = np.ones(len(rows), bool) if values is None else values
+        own = sparse.coo_array((entries, (rows, columns)), (raw.rows, len(used))).tocsr()
+        indptr, indices = own.indptr.astype(np.int32), own.indices.astype(np.int32)
+        return [ColumnGroup(Sparse(indptr, indices, None if values is None else own.data, len(used)), used)]
 
     def unseen(self, raw: RawColumns) -> tuple[int, int]:
         """Combinations of levels that training saw, but never together."""
 
         def counted() -> tuple[int, int]:
-            places = self._places(raw)[1]
+            places = self._places(self.cells_of(raw).codes)
             return int((places < 0).sum()), len(places)
 
         return raw.remembered(self.name, counted)
@@ -199,9 +204,9 @@ class HashedCross(Cross):
             checksums(keys_of(axis.names, getattr(axis.term, "case_sensitive", True))) for axis in self.axes
         ]
 
-    def cells_of(self, raw: RawColumns) -> tuple[Array, Array]:
-        rows, cells = super().cells_of(raw)
-        return rows, self.buckets_of(cells)[None]
+    def cells_of(self, raw: RawColumns) -> Entries:
+        rows, cells, values = super().cells_of(raw)
+        return Entries(rows, self.buckets_of(cells)[None], values)
 
     def buckets_of(self, codes: Array) -> Array:
         """Of axes × combinations. Stored models depend on it, so it must never change."""

@@ -72,8 +72,12 @@ class Vector(ColumnTerm):
                 f"Column {self.name!r} has vectors of size {vectors.size}, but the model was trained on size "
                 f"{self.size}. Build them as for training."
             )
+        return [self.group(raw)]
+
+    def group(self, raw: RawColumns) -> ColumnGroup:
+        vectors = raw.vectors[self.name]
         places = self.entry_places(vectors.indices).astype(np.intp)
-        return [known_part(ColumnGroup(vectors.matrix, places, vectors.shift))]
+        return known_part(ColumnGroup(vectors.matrix, places, vectors.shift))
 
     @property
     def explains_each_feature(self) -> bool:
