@@ -11,6 +11,7 @@ from pathlib import Path
 from bench.harness import Bench
 from bench.mllib import small_file
 from bench.rows import ROWS
+from bench.terms import real_tables
 
 
 def describe_spark(bench: Bench) -> dict[str, str]:
@@ -31,8 +32,12 @@ def main() -> None:
     parser.add_argument("--executor-memory", default="5g", help="with a cluster's master")
     parser.add_argument("--folder", type=Path, default=Path(".local/benchmark"), help="for the generated data")
     parser.add_argument("--a9a", type=Path, help="adds the row a9a, on your copy of that LIBSVM file")
+    parser.add_argument("--tables", type=Path, help="adds the row real-tables, on your folder of Parquet files")
+    parser.add_argument("--ebm-bags", type=int, help="for real-tables; by default EBM's own")
     options = parser.parse_args()
     rows = ROWS | ({"a9a": partial(small_file, options.a9a)} if options.a9a else {})
+    if options.tables:
+        rows["real-tables"] = partial(real_tables, options.tables, options.ebm_bags)
     if unknown := set(options.rows) - set(rows):
         parser.error(f"no such row: {', '.join(unknown)}")
     warnings.simplefilter("ignore")

@@ -9,6 +9,7 @@ from bench.mllib import cached_frame, click_log, cross_validation, from_files, s
 from bench.peers import gradient_descent, one_machine
 from bench.reference import Penalty
 from bench.scaling import driver_costs, floors, growth, many_partitions
+from bench.terms import auto_growth, beside_ebm, beside_gbt
 from bench.words import words_and_tags
 
 DENSE, SPARSE = ("dense", 2_000_000, 100), ("bag_of_words", 2_000_000, 1_000_000)
@@ -39,6 +40,9 @@ ROWS: dict[str, Callable[[Bench], Figures]] = {
     "ml-sparse": partial(cached_frame, SPARSE, SPARSE_L2),
     "one-machine-dense": partial(one_machine, DENSE, DENSE_L2.reg_param),
     "one-machine-sparse": partial(one_machine, SPARSE, SPARSE_L2.reg_param),
+    "auto-gbt": beside_gbt,
+    "auto-ebm": beside_ebm,
+    "auto-growth": auto_growth,
     "scoring": scoring,
     "gd": partial(gradient_descent, DENSE),
     "growth": growth,
