@@ -12,6 +12,7 @@ import pyarrow as pa
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes
 from lr_spark.errors import InputError, RejectedModel
+from lr_spark.features.quantiles import QuantileSketch
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.metrics import Tally
 from lr_spark.options import FitOptions
@@ -42,6 +43,8 @@ class Fit:
     details: dict[str, Any]
     tables: dict[str, pa.Table] = field(default_factory=dict)
     tally: Tally | None = None
+    sketches: dict[str, QuantileSketch] = field(default_factory=dict)  # of the binned columns
+    shares: Array | None = None  # of each 0/1 feature: its share of the training rows
 
     @property
     def complaint(self) -> str | None:
@@ -120,7 +123,7 @@ def fit_with_data(problem: Problem, earlier: FittedModel | None, vault: Vault | 
         "columns": data.plan.treatments,
         "history": fitter.history,
     }
-    return Fit(model, details, tables), data
+    return Fit(model, details, tables, sketches=data.profile.sketches, shares=data.moments.mean), data
 
 
 def _check_classes(problem: Problem) -> None:
