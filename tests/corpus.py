@@ -51,7 +51,7 @@ def _write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, pd.DataFrame):
         table = pa.Table.from_pandas(content, preserve_index=False)
-        pq.write_table(table, path, row_group_size=30, write_page_checksum=True)
+        pq.write_table(table, path, row_group_size=30)
     else:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
 

@@ -22,6 +22,8 @@ MOST_STREAMED_COLUMNS = 40  # streaming holds a dictionary and a page of each: u
 LOCAL_BUFFER, REMOTE_BUFFER = 2**16, 2**21  # bytes for each streamed column
 LOCAL_SLICE, REMOTE_SLICE = 4 * 2**20, 16 * 2**20  # bytes of the columns that are decoded together
 PAGE_START = b"\x15\x00\x15"  # how the header of a data page begins
+# pyarrow 14, which many clusters have, cannot compare a page with its checksum.
+CHECKED_PAGES = {} if pa.__version__.startswith("14.") else {"page_checksum_verification": True}
 INSTANT = pa.timestamp("us", "UTC")
 
 
@@ -60,7 +62,7 @@ class Parquet:
 
 
 def _reader(stream: pa.NativeFile, **options: object) -> pq.ParquetFile:
-    settings = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
+    settings = {"coerce_int96_timestamp_unit": "us", "pre_buffer": False} | CHECKED_PAGES
     return pq.ParquetFile(stream, **settings | options)
 
 
