@@ -1,6 +1,7 @@
 """Seeded tables whose cells are spelled and typed in the ways that exports find hard."""
 
 import unicodedata
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -98,7 +99,24 @@ def decimals(text):
     return [Decimal(each) for each in text.split()]
 
 
-def hard_case(seed, hashed=False):
+def with_random_coefficients(model, rng):
+    """So that every bin and cell shows, whatever the fit found. Slopes stay, and some coefficients are 0."""
+    fitted = model.fit.model
+    drawn = rng.normal(0, 0.3, fitted.coefficients.shape) * (rng.random(fitted.coefficients.shape[1]) < 0.8)
+    kept = [*fitted.encoding.features(lambda term: term.dense_places), -1]
+    drawn[:, kept] = fitted.coefficients[:, kept]
+    return lr_spark.Model(replace(model.fit, model=replace(fitted, coefficients=drawn)))
+
+
+def hard_terms(cells, levels):
+    """Curves of every way to write a number or a date, and crosses of every kind of column."""
+    curves = ["amount", "price", "own", "iso", "dated", "cell_", "single value", "money value", "instant value"]
+    others = ["truth", "answer", "zip", "store_id", "share value", "day value", "wall value", *levels]
+    crosses = [cells.rng.choice(curves + others, size, replace=False) for size in (2, 2, 2, 2, 3)]
+    return {"curve": curves, "cross": ["zip:answer:truth", "iso:money value:coded", *map(":".join, crosses)]}
+
+
+def hard_case(seed, hashed=False, terms=False):
     """A table, and a model trained on it."""
     cells = Cells(seed)
     decimal, date_format = ".,"[seed % 2], DATE_FORMATS[seed % len(DATE_FORMATS)]
@@ -138,7 +156,38 @@ def hard_case(seed, hashed=False):
     }
     table = pa.table({**scalars, **levels, "label": cells.rng.integers(classes, size=ROWS)})
     features = [name for name in table.column_names if name not in ("label", "o")]
+    if terms:
+        model = lr_spark.train(table, features=features, reg_param=1, **options, **hard_terms(cells, levels))
+        return table, with_random_coefficients(model, cells.rng)
     return table, lr_spark.train(table, features=features, reg_param=0.02, l1_ratio=cells.pick([0, 0.3]), **options)
+
+
+def with_columns_shuffled(table, seed):
+    """The table, and then rows with combinations that training never saw."""
+    rng = np.random.default_rng(seed)
+    shuffled = {name: table[name].take(rng.permutation(len(table))) for name in table.column_names}
+    return pa.concat_tables([table, pa.table(shuffled)])
+
+
+def bent_case(seed):
+    """A model of --terms auto, and rows that lie on its edges, beside them, beyond them and in unseen levels."""
+    rng, rows = np.random.default_rng(seed), 1500
+    x, up, hours = rng.normal(size=rows).round(1), rng.exponential(size=rows), rng.integers(400, size=rows)
+    shop, late = rng.zipf(1.5, rows) % 40, rng.random(rows) < 0.5
+    margins = np.sin(2 * x) + 2 * x * (shop % 2 - 0.5) + np.log(up) + 3 * (late - 0.5) * (hours > 200)
+    columns = {
+        "x": np.where(rng.random(rows) < 0.1, np.nan, x),
+        "up": up,
+        "time": np.datetime64("2024-01-01", "us") + hours * np.timedelta64(144, "m"),  # tenths of a day
+        "shop": [f"s{each}" for each in shop],
+        "late": np.where(late, "Yes", "No"),
+    }
+    labels = np.digitize(margins + rng.logistic(size=rows), [-1, 1] if seed % 2 else [0])
+    model = lr_spark.train(pa.table(columns | {"label": labels}), terms="auto", increasing="up", cross="late:shop")
+    edges = model.fit.model.encoding.by_name["up"].edges
+    columns["up"] = np.resize([*edges, *np.nextafter(edges, np.inf), -5, 20, np.nan], rows)
+    columns["shop"][:40], columns["late"] = ["new", ""] * 20, np.where(late, "true", "no")
+    return pa.table(columns)[:300], with_random_coefficients(model, rng)
 
 
 def probabilities(model, table):

@@ -8,7 +8,16 @@ import numpy as np
 import onnxruntime
 import pyarrow as pa
 import pytest
-from hard_tables import RESPELLINGS, ROWS, TAKEN_APART, Cells, hard_case, probabilities
+from hard_tables import (
+    RESPELLINGS,
+    ROWS,
+    TAKEN_APART,
+    Cells,
+    bent_case,
+    hard_case,
+    probabilities,
+    with_columns_shuffled,
+)
 from scipy import sparse
 from support import people, table_of
 
@@ -38,6 +47,24 @@ def on_onnx(model, feeds):
 def test_sql_gives_the_probabilities_of_predict_however_cells_are_spelled_and_typed(seed):
     table, model = hard_case(seed)
     np.testing.assert_allclose(on_duckdb(model, table), probabilities(model, table), atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sql_gives_the_probabilities_of_predict_for_curves_and_crosses(seed):
+    table, model = hard_case(seed, terms=True)
+    table = with_columns_shuffled(table, seed)
+    np.testing.assert_allclose(on_duckdb(model, table), probabilities(model, table), atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_both_exports_put_a_value_on_an_edge_in_the_bin_that_predict_does(seed):
+    table, model = bent_case(seed)
+    assert len(model.fit.model.encoding.crosses) > 1
+    feeds = {name: table[name].to_numpy() for name in table.column_names}
+    feeds["time"] = feeds["time"].astype(np.int64) / 86400e6
+    as_text = table.set_column(2, "time", table["time"].cast(pa.string()))
+    for found in on_duckdb(model, table), on_duckdb(model, as_text), on_onnx(model, feeds):
+        np.testing.assert_allclose(found, probabilities(model, table), atol=1e-9, rtol=0)
 
 
 def test_other_words_for_a_level_match_as_in_predict():

@@ -27,6 +27,7 @@ class Dialect:
     transform_indexed: str
     entry: str  # array, place counted from 0. Never NULL: Spark can take that for 0
     position: str  # array, item: counted from 1, and NULL if it is absent
+    count: str  # array, item, test
     total: str
     largest: str
     doubles: str  # of an array of numbers or booleans
@@ -136,6 +137,7 @@ SPARK = Dialect(
     transform_indexed="transform({0}, ({2}, i_) -> {1})",
     entry="{0}[{1}]",
     position="nullif(CAST(array_position({0}, {1}) AS INT), 0)",
+    count="size(filter({0}, {1} -> {2}))",
     total="aggregate({0}, 0e0, (sum_, term_) -> sum_ + term_)",
     largest="array_max({0})",
     doubles="CAST({0} AS ARRAY<DOUBLE>)",
@@ -167,6 +169,7 @@ DUCKDB = Dialect(
     transform_indexed="list_transform({0}, lambda {2}, i_: {1})",
     entry="{0}[{1} + 1]",
     position="list_position({0}, {1})",
+    count="len(list_filter({0}, lambda {1}: {2}))",
     total="list_sum({0})",
     largest="list_max({0})",
     doubles="CAST({0} AS DOUBLE[])",
@@ -178,8 +181,8 @@ DUCKDB = Dialect(
     is_text="regexp_matches(typeof({0}), '^(VARCHAR|ENUM)')",
     cell_text="CAST({0} AS STRING)",
     is_dated="regexp_matches(typeof({0}), '^(DATE|TIMESTAMP)')",
-    typed_days="CASE WHEN typeof({0}) = 'TIMESTAMP WITH TIME ZONE' THEN epoch(try_cast({0} AS TIMESTAMPTZ))"
-    " WHEN regexp_matches(typeof({0}), '^(DATE|TIMESTAMP)') THEN epoch(try_cast({0} AS TIMESTAMP)) END / 86400e0",
+    typed_days="CASE WHEN typeof({0}) = 'TIMESTAMP WITH TIME ZONE' THEN epoch_us(try_cast({0} AS TIMESTAMPTZ))"
+    " WHEN regexp_matches(typeof({0}), '^(DATE|TIMESTAMP)') THEN epoch_us(try_cast({0} AS TIMESTAMP)) END / 86400e6",
     microseconds="epoch_us(try_cast({0} AS TIMESTAMPTZ))",
     days="({0} - DATE '1970-01-01')",
     checksum=None,

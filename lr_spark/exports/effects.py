@@ -1,20 +1,23 @@
 """Which cells are missing, and what a cell adds to the margins. Shared by SQL and ONNX."""
 
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lr_spark.core.matrix import Array
+from lr_spark.errors import InputError
 from lr_spark.features import plain_numbers
 from lr_spark.features.levels import MISSING_TEXT, keys_of
 from lr_spark.features.shapes import MISSING_SCALARS
 from lr_spark.model.fitted import FittedModel
 from lr_spark.options import CellOptions
 from lr_spark.terms.category import Category
+from lr_spark.terms.curve import Curve
+from lr_spark.terms.listing import Listing
 from lr_spark.terms.scalar import Scalar
-from lr_spark.terms.term import ColumnTerm
+from lr_spark.terms.term import Term
 
 
 def missing_texts(file_options: dict[str, Any]) -> list[str]:
@@ -28,24 +31,40 @@ def null_numbers(file_options: dict[str, Any]) -> list[float]:
     )
 
 
+def refusal(target: str, term: Term, reason: str) -> InputError:
+    return InputError(f"{target} cannot express the term {term.name!r}: {reason}. Score with `lr-spark predict`.")
+
+
+def coefficients_of(model: FittedModel, term: Term) -> Array:
+    """Its features × classes."""
+    return model.coefficients[:, model.encoding.span(term)].T
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WithAliases(Category):
+    """A category with the same features, whose `levels` end with its aliases."""
+
+    alias_places: Array
+
+    @property
+    def pools(self) -> bool:
+        return len(self.levels) - len(self.alias_places) > self.size
+
+    @property
+    def level_places(self) -> Array:
+        return np.append(super().level_places[: len(self.levels) - len(self.alias_places)], self.alias_places)
+
+
 def with_aliases_as_levels(model: FittedModel) -> FittedModel:
-    """The same model with a level of its own for each other key that matches one: `true` for Yes, 2134 for 02134."""
-    encoding, features = model.encoding, []
-    columns: list[ColumnTerm] = []
-    for column in encoding.columns:
-        places = np.arange(column.width)
+    """The same model with a level for each other key that matches one: `true` for Yes, 2134 for 02134."""
+    columns = list(model.encoding.columns)
+    for number, column in enumerate(columns):
         if isinstance(column, Category) and (column.notation.truth or column.notation.codes):
             aliases = _aliases(model, column)
-            names = pa.array(list(aliases), pa.string())
-            levels = pa.concat_arrays([column.levels[: column.size], names, column.levels[column.size :]])
-            places = np.insert(places, column.size, list(aliases.values()))
-            columns.append(replace(column, size=column.size + len(aliases), levels=levels))
-        else:
-            columns.append(column)
-        features.append(np.where(places < 0, -1, encoding.starts[column.name] + places))
-    padded = np.pad(model.coefficients, ((0, 0), (0, 1)))  # so that the feature -1 adds nothing
-    coefficients = padded[:, np.concatenate([*features, [encoding.width]])]
-    return replace(model, encoding=replace(encoding, columns=tuple(columns)), coefficients=coefficients, statistics={})
+            own = {field.name: getattr(column, field.name) for field in fields(column)}
+            own["levels"] = pa.concat_arrays([column.levels, pa.array(list(aliases), pa.string())])
+            columns[number] = _WithAliases(**own, alias_places=np.array(list(aliases.values()), int))
+    return replace(model, encoding=replace(model.encoding, columns=tuple(columns)))
 
 
 def _aliases(model: FittedModel, column: Category) -> dict[str, int]:
@@ -59,11 +78,15 @@ def _aliases(model: FittedModel, column: Category) -> dict[str, int]:
 
 def missing_effect(column: Scalar, own: Array) -> Array:
     """Of a scalar, in each class. `own` is the column's features × classes."""
-    return own[0] * column.mean + (own[1] if column.has_missing else 0)
+    effect = own[0] * column.mean + (own[1] if column.has_missing else 0)
+    return effect + (own[column.first_bin + column.bin_of_mean] if isinstance(column, Curve) else 0)
 
 
-def level_effects(column: Category, own: Array) -> Array:
-    """In each class: a row for a missing cell, one for each level, and one for an unseen one."""
-    nothing = np.zeros(own.shape[1])
-    levels = own[column.level_places]
-    return np.vstack([own[-1] if column.has_missing else nothing, levels, nothing])
+def slot_places(column: Listing) -> Array:
+    """A cell's *slot* is 0 if it is missing, its level's number from 1, or the last if unseen. -1 is no place."""
+    return np.concatenate([[column.missing_place], column.level_places, [-1]])
+
+
+def level_effects(column: Listing, own: Array) -> Array:
+    """Slots × classes."""
+    return np.pad(own, ((0, 1), (0, 0)))[slot_places(column)]

@@ -5,19 +5,9 @@ from lr_spark.exports.dialects import DIALECTS
 from lr_spark.exports.effects import with_aliases_as_levels
 from lr_spark.exports.sql import sql_expression
 from lr_spark.model.fitted import FittedModel
-from lr_spark.terms.category import Category
-from lr_spark.terms.scalar import Scalar
-from lr_spark.terms.vector import Vector
-
-EXPORTED_SORTS = (Scalar, Category, Vector)
 
 
 def exported(model: FittedModel, target: str, dialect: str) -> bytes:
-    for term in model.encoding.terms:
-        if type(term) not in EXPORTED_SORTS:
-            raise InputError(
-                f"{target.upper()} cannot express the term {term.name!r} ({term.what}). Score with `lr-spark predict`."
-            )
     model = with_aliases_as_levels(model)
     if target == "sql":
         return sql_expression(model, DIALECTS[dialect]).encode()

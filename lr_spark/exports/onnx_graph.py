@@ -10,13 +10,23 @@ from onnx import TensorProto, helper, numpy_helper
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
-from lr_spark.exports.effects import level_effects, missing_effect, missing_texts, null_numbers
+from lr_spark.exports.effects import (
+    coefficients_of,
+    level_effects,
+    missing_effect,
+    missing_texts,
+    null_numbers,
+    refusal,
+)
+from lr_spark.exports.grids import Grid, grids_of
 from lr_spark.features.columns import Kind
 from lr_spark.features.levels import keys_of
 from lr_spark.model.fitted import FittedModel
 from lr_spark.terms.category import Category
+from lr_spark.terms.curve import Curve
 from lr_spark.terms.listing import MAX_VARIANTS
 from lr_spark.terms.scalar import Scalar
+from lr_spark.terms.term import ColumnTerm
 from lr_spark.terms.vector import Vector
 
 OUTPUT = "probability"
@@ -50,16 +60,11 @@ class _Graph:
 def onnx_model(model: FittedModel) -> onnx.ModelProto:
     graph = _Graph()
     margins: Any = model.coefficients[:, -1]
+    cells = {column.name: _read(graph, model, column) for column in model.encoding.columns}
     for column in model.encoding.columns:
-        own = model.coefficients[:, model.encoding.span(column)].T
-        if isinstance(column, Vector):
-            term = _vector(graph, column, own)
-        elif isinstance(column, Scalar):
-            term = _scalar(graph, model, column, own)
-        else:
-            assert isinstance(column, Category)
-            term = _category(graph, model, column, own)
-        margins = graph.node("Add", margins, term)
+        margins = graph.node("Add", margins, _effect(graph, column, cells[column.name], coefficients_of(model, column)))
+    for grid in grids_of(model, "ONNX"):
+        margins = graph.node("Add", margins, _cross(graph, grid, cells))
     if "offset" in model.roles:
         margins = graph.node(
             "Add", margins, graph.node("Unsqueeze", graph.input(model.roles["offset"], TensorProto.DOUBLE), [1])
@@ -83,26 +88,66 @@ def onnx_model(model: FittedModel) -> onnx.ModelProto:
     return built
 
 
-def _vector(graph: _Graph, column: Vector, own: Array) -> str:
-    values = graph.input(column.name, TensorProto.DOUBLE, column.size)
-    if column.entries is not None:
-        values = graph.node("Gather", values, column.entries.astype(np.int64), axis=1)
-    return graph.node("MatMul", values, own)
-
-
-def _scalar(graph: _Graph, model: FittedModel, column: Scalar, own: Array) -> str:
+def _read(graph: _Graph, model: FittedModel, column: ColumnTerm) -> str:
+    """A vector's entries, a category's slot, or a scalar as a matrix of one column with NaN where it is missing."""
+    if isinstance(column, Vector):
+        values = graph.input(column.name, TensorProto.DOUBLE, column.size)
+        return (
+            values if column.entries is None else graph.node("Gather", values, column.entries.astype(np.int64), axis=1)
+        )
+    if isinstance(column, Category):
+        return _level_slot(graph, model, column)
+    if not isinstance(column, Scalar):
+        raise refusal("ONNX", column, f"a tensor cannot hold each row's {column.what}")
     value = graph.node("Unsqueeze", graph.input(column.name, TensorProto.DOUBLE), [1])
-    missing = graph.node("IsNaN", graph.node("Cast", value, to=TensorProto.FLOAT))
     for null in null_numbers(model.file_options) if column.kind is not Kind.DATE else ():
-        missing = graph.node("Or", missing, graph.node("Equal", value, null))
-    return graph.node("Where", missing, missing_effect(column, own), graph.node("Mul", value, own[0]))
+        value = graph.node("Where", graph.node("Equal", value, null), np.nan, value)
+    return value
 
 
-def _category(graph: _Graph, model: FittedModel, column: Category, own: Array) -> str:
+def _effect(graph: _Graph, column: ColumnTerm, cell: str, own: Array) -> str:
+    """Rows × classes."""
+    if isinstance(column, Category):
+        return graph.node("Gather", level_effects(column, own), cell)
+    if not isinstance(column, Scalar):
+        return graph.node("MatMul", cell, own)
+    effect = graph.node("Mul", cell, own[0])
+    if isinstance(column, Curve):
+        bins = graph.node("Gather", own[column.first_bin :], _bin(graph, cell, column.edges))
+        effect = graph.node("Add", effect, bins)
+    return graph.node("Where", _is_missing(graph, cell), missing_effect(column, own), effect)
+
+
+def _cross(graph: _Graph, grid: Grid, cells: dict[str, str]) -> str:
+    key: Any = np.int64(0)
+    for axis in grid.axes:
+        slot = cells[axis.column] if axis.edges is None else _bin_slot(graph, cells[axis.column], axis.edges)
+        key = graph.node("Add", key, graph.node("Gather", axis.key_parts, slot))
+    listed = {"keys_int64s": grid.keys.tolist(), "values_int64s": list(range(1, len(grid.keys) + 1))}
+    row = graph.node("LabelEncoder", key, domain="ai.onnx.ml", default_int64=0, **listed)
+    return graph.node("Gather", grid.effects, row)
+
+
+def _is_missing(graph: _Graph, value: str) -> str:
+    return graph.node("IsNaN", graph.node("Cast", value, to=TensorProto.FLOAT))
+
+
+def _bin(graph: _Graph, value: str, edges: Array) -> str:
+    """The number of edges below the value, which for NaN is 0."""
+    is_above = graph.node("Cast", graph.node("Greater", value, np.append(edges, np.inf)), to=TensorProto.INT64)
+    return graph.node("ReduceSum", is_above, [1], keepdims=0)
+
+
+def _bin_slot(graph: _Graph, value: str, edges: Array) -> str:
+    """Every value but NaN is above -inf."""
+    return _bin(graph, value, np.append(-np.inf, edges))
+
+
+def _level_slot(graph: _Graph, model: FittedModel, column: Category) -> str:
     if column.kind is Kind.HASHED:
         raise InputError(f"Column {column.name!r} is hashed, which ONNX cannot do. Export SQL for Spark instead.")
     places = _places(column, model.encoding.case_sensitive) | dict.fromkeys(missing_texts(model.file_options), 0)
-    index = graph.node(
+    return graph.node(
         "LabelEncoder",
         graph.input(column.name, TensorProto.STRING),
         domain="ai.onnx.ml",
@@ -110,7 +155,6 @@ def _category(graph: _Graph, model: FittedModel, column: Category, own: Array) -
         values_int64s=list(places.values()),
         default_int64=len(column.levels) + 1,
     )
-    return graph.node("Gather", level_effects(column, own), index)
 
 
 def _places(column: Category, case_sensitive: bool) -> dict[str, int]:

@@ -13,13 +13,16 @@ import numpy as np
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.exports.dialects import Dialect
-from lr_spark.exports.effects import level_effects, missing_effect
+from lr_spark.exports.effects import coefficients_of, level_effects, missing_effect, refusal
+from lr_spark.exports.grids import Grid, grids_of
+from lr_spark.exports.sql_crosses import bin_number, cell_rows, edge_array
 from lr_spark.exports.sql_dates import date_notation, read_dates
 from lr_spark.exports.sql_levels import bucket_places, category_places
 from lr_spark.exports.sql_numbers import number_notation, read_numbers
 from lr_spark.features.columns import Column, Kind, Notation
 from lr_spark.model.fitted import FittedModel
 from lr_spark.terms.category import Category
+from lr_spark.terms.curve import Curve
 from lr_spark.terms.scalar import Scalar
 from lr_spark.terms.term import ColumnTerm
 from lr_spark.terms.vector import Vector
@@ -32,6 +35,7 @@ LEVEL_READERS = {Kind.CATEGORY: category_places, Kind.HASHED: bucket_places}
 
 T = TypeVar("T", bound=ColumnTerm)
 Columns = list[tuple[T, Array]]  # each with its coefficients, features × classes
+Slots = dict[str, Array]  # those of each category that the expression lists
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,22 @@ class Group:
 
     values: str  # an array, computed once a row
     term: str  # what `value_`, at the index `i_`, adds to the margin of `class_`
+    columns: tuple[str, ...] = ()  # of the values, if they can be crossed
 
 
 def sql_expression(model: FittedModel, dialect: Dialect) -> str:
-    columns = [(column, model.coefficients[:, model.encoding.span(column)].T) for column in model.encoding.columns]
-    columns = [(column, own) for column, own in columns if own.any()]
-    _check_size(columns, len(model.coefficients))
-    groups = {f"part{number}": group for number, group in enumerate(_groups(model, columns, dialect))}
-    margins = _margins(dialect, groups, model.coefficients[:, -1])
+    grids = grids_of(model, "SQL")
+    crossed = {axis.column for grid in grids for axis in grid.axes}
+    columns = [(column, coefficients_of(model, column)) for column in model.encoding.columns]
+    columns = [(column, own) for column, own in columns if own.any() or column.name in crossed]
+    slots = {column.name: _listed_slots(column, own, grids) for column, own in columns if isinstance(column, Category)}
+    _check_size(columns, slots, grids, len(model.coefficients))
+    groups = {f"part{number}": group for number, group in enumerate(_groups(model, columns, slots, dialect))}
+    named = {f"(row_).{name}": group for name, group in groups.items()}
+    crosses = {"crosses_": _crosses(dialect, grids, named, slots)} if grids else {}
+    margins = _margins(dialect, named | crosses, model.coefficients[:, -1])
+    for name, group in crosses.items():
+        margins = dialect.let(name, group.values, margins)
     probability = _sigmoid(dialect, margins) if model.binary else _shares(dialect, margins, model.one_vs_rest)
     if not groups:
         return probability
@@ -55,26 +67,43 @@ def sql_expression(model: FittedModel, dialect: Dialect) -> str:
     return dialect.let("row_", row, "\n" + probability)
 
 
-def _check_size(columns: Columns[ColumnTerm], classes: int) -> None:
-    remedy = "Use ONNX, or train with L1."
-    if len(columns) > MOST_COLUMNS:
-        raise InputError(f"SQL takes {MOST_COLUMNS:,} columns; this model uses {len(columns):,}. {remedy}")
-    # A coefficient that several pooled levels share is written for each of them.
-    written = (level_effects(column, own) if isinstance(column, Category) else own for column, own in columns)
-    if (terms := classes * (1 + sum(np.count_nonzero(each.any(axis=1)) for each in written))) > MOST_TERMS:
+def _listed_slots(column: Category, own: Array, grids: list[Grid]) -> Array:
+    """Those of unseen and of missing cells, and of the levels that add something. The others count as unseen."""
+    used = level_effects(column, own).any(axis=1)
+    for axis in (axis for grid in grids for axis in grid.axes if axis.column == column.name):
+        used |= axis.key_parts > 0
+    return np.append([-1, 0], 1 + np.flatnonzero(used[1:-1]))
+
+
+def _check_size(columns: Columns[ColumnTerm], slots: Slots, grids: list[Grid], classes: int) -> None:
+    remedy, axes = "Use ONNX, or train with L1.", [axis for grid in grids for axis in grid.axes]
+    if (count := len(columns) + len(axes)) > MOST_COLUMNS:
+        raise InputError(f"SQL takes {MOST_COLUMNS:,} columns; this model uses {count:,}. {remedy}")
+    effects = 1 + sum(_effects_written(*each, slots) for each in columns) + sum(len(grid.keys) for grid in grids)
+    key_parts = sum(len(slots.get(axis.column, axis.key_parts)) for axis in axes)
+    if (terms := classes * effects + key_parts) > MOST_TERMS:
         raise InputError(f"SQL takes {MOST_TERMS:,} terms; this model has {terms:,}. {remedy}")
 
 
-def _groups(model: FittedModel, columns: Columns[ColumnTerm], dialect: Dialect) -> list[Group]:
+def _effects_written(column: ColumnTerm, own: Array, slots: Slots) -> int:
+    """A coefficient that several pooled levels share is written for each of them, and a curve is written whole."""
+    if isinstance(column, Category):
+        return len(slots[column.name]) - 2 + column.has_missing
+    return column.width if isinstance(column, Curve) else int(own.any(axis=1).sum())
+
+
+def _groups(model: FittedModel, columns: Columns[ColumnTerm], slots: Slots, dialect: Dialect) -> list[Group]:
     alike: dict[tuple[object, ...], Columns[Scalar]] = {}
     for column, own in columns:
         if isinstance(column, Scalar):
             notation = date_notation(column) if column.kind is Kind.DATE else number_notation(column)
-            alike.setdefault((column.kind is Kind.DATE, *notation), []).append((column, own))
+            alike.setdefault((column.sort, column.kind is Kind.DATE, *notation), []).append((column, own))
+        elif not isinstance(column, Category | Vector):
+            raise refusal("SQL", column, f"it holds {column.what}")
     groups = [_scalars(dialect, model, each) for each in alike.values()]
     for kind in LEVEL_READERS:
         if of_kind := [(c, own) for c, own in columns if isinstance(c, Category) and c.kind is kind]:
-            groups.append(_levels(dialect, model, of_kind))
+            groups.append(_levels(dialect, model, of_kind, slots))
     if vectors := [(column, own) for column, own in columns if isinstance(column, Vector)]:
         groups.append(_vectors(dialect, vectors))
     if "offset" in model.roles:
@@ -83,26 +112,34 @@ def _groups(model: FittedModel, columns: Columns[ColumnTerm], dialect: Dialect) 
 
 
 def _scalars(dialect: Dialect, model: FittedModel, columns: Columns[Scalar]) -> Group:
+    """Either all of them are curves, or none."""
     read = read_dates if columns[0][0].kind is Kind.DATE else read_numbers
-    slopes = np.array([own[0] for _, own in columns])
+    effect = f"value_ * {_constant(dialect, np.array([own[0] for _, own in columns]))}"
+    if curves := [(column, own) for column, own in columns if isinstance(column, Curve)]:
+        edges = dialect.array((edge_array(dialect, curve.edges) for curve, _ in curves), ",\n    ") + "[i_]"
+        bins = [own[curve.first_bin :] for curve, own in curves]
+        effect += " + " + _looked_up(dialect, bins, bin_number(dialect, edges, "value_"))
     missing = np.array([missing_effect(column, own) for column, own in columns])
     return Group(
         read(dialect, [column for column, _ in columns], model.file_options),
-        f"coalesce(value_ * {_constant(dialect, slopes)}, {_constant(dialect, missing)})",
+        f"coalesce({effect}, {_constant(dialect, missing)})",
+        tuple(column.name for column, _ in columns),
     )
 
 
-def _levels(dialect: Dialect, model: FittedModel, columns: Columns[Category]) -> Group:
-    """Levels that add nothing are not listed: they count as unseen."""
-    listed, tables = {}, []
-    for column, own in columns:
-        effects = level_effects(column, own)
-        used = np.flatnonzero(effects[1:-1].any(axis=1))
-        listed[column.name] = column.levels.take(used).to_pylist()
-        tables.append(effects[[-1, 0, *(used + 1)]])  # unseen, missing, levels
-    by_class = (dialect.array(dialect.numbers(table[:, k]) for table in tables) for k in range(len(model.coefficients)))
-    term = dialect.entry.format(_own(dialect, by_class), "coalesce(value_ + 1, 0)")
-    return Group(LEVEL_READERS[columns[0][0].kind](dialect, model, listed), term)
+def _levels(dialect: Dialect, model: FittedModel, columns: Columns[Category], slots: Slots) -> Group:
+    listed = {column.name: column.levels.take(slots[column.name][2:] - 1).to_pylist() for column, _ in columns}
+    tables = [level_effects(column, own)[slots[column.name]] for column, own in columns]
+    term = _looked_up(dialect, tables, "coalesce(value_ + 1, 0)")
+    return Group(LEVEL_READERS[columns[0][0].kind](dialect, model, listed), term, tuple(listed))
+
+
+def _crosses(dialect: Dialect, grids: list[Grid], groups: dict[str, Group], slots: Slots) -> Group:
+    """From the values of the other groups, which are given by their names in SQL."""
+    values = dialect.array(dialect.doubles.format(name) for name, group in groups.items() if group.columns)
+    indices = {name: index for index, name in enumerate(name for group in groups.values() for name in group.columns)}
+    rows = cell_rows(dialect, grids, f"flatten({values})", indices, slots)
+    return Group(rows, _looked_up(dialect, [grid.effects for grid in grids], "coalesce(value_, 0)"))
 
 
 def _vectors(dialect: Dialect, columns: Columns[Vector]) -> Group:
@@ -112,9 +149,9 @@ def _vectors(dialect: Dialect, columns: Columns[Vector]) -> Group:
     indices = dialect.array(
         dialect.array(map(str, column.entry_indices(places))) for (column, _), places in zip(columns, used, strict=True)
     )
-    refusal = dialect.refusal("a vector lacks the entry", "CAST(index_ AS STRING)")
+    failure = dialect.refusal("a vector lacks the entry", "CAST(index_ AS STRING)")
     entries = dialect.each(
-        f"{indices}[i_]", "index_", f"coalesce({dialect.entry.format('vector_', 'index_')}, {refusal})"
+        f"{indices}[i_]", "index_", f"coalesce({dialect.entry.format('vector_', 'index_')}, {failure})"
     )
     slopes = np.vstack([own[each] for (_, own), each in zip(columns, used, strict=True)])
     values = f"flatten({dialect.each_indexed(vectors, 'vector_', entries)})"
@@ -123,14 +160,20 @@ def _vectors(dialect: Dialect, columns: Columns[Vector]) -> Group:
 
 def _offset(dialect: Dialect, model: FittedModel) -> Group:
     name = model.roles["offset"]
-    refusal = dialect.refusal("the offset is missing", dialect.text(name))
+    failure = dialect.refusal("the offset is missing", dialect.text(name))
     column = Column(name, Kind.NUMBER, notation=Notation(model.file_options.get("decimal")))
-    return Group(read_numbers(dialect, [column], model.file_options), f"coalesce(value_, {refusal})")
+    return Group(read_numbers(dialect, [column], model.file_options), f"coalesce(value_, {failure})")
 
 
 def _constant(dialect: Dialect, values: Array) -> str:
     """From columns × classes."""
     return _own(dialect, map(dialect.numbers, values.T))
+
+
+def _looked_up(dialect: Dialect, tables: list[Array], row: str) -> str:
+    """In the table of the column `i_`, which has a column for each class."""
+    by_class = (dialect.array(dialect.numbers(table[:, k]) for table in tables) for k in range(tables[0].shape[1]))
+    return dialect.entry.format(_own(dialect, by_class), row)
 
 
 def _own(dialect: Dialect, by_class: Iterable[str]) -> str:
@@ -140,7 +183,7 @@ def _own(dialect: Dialect, by_class: Iterable[str]) -> str:
 
 def _margins(dialect: Dialect, groups: dict[str, Group], intercepts: Array) -> str:
     """An array, with one for each class."""
-    terms = (dialect.each_indexed(f"(row_).{name}", "value_", group.term) for name, group in groups.items())
+    terms = (dialect.each_indexed(name, "value_", group.term) for name, group in groups.items())
     intercept = dialect.entry.format(dialect.numbers(intercepts), "class_")
     classes = dialect.array(map(str, range(len(intercepts))))
     return dialect.each(classes, "class_", "\n  + ".join([intercept, *map(dialect.total.format, terms)]))

@@ -93,8 +93,10 @@ def _days(dialect: Dialect, first_year: str) -> str:
     hour, half = integer("hour", 0), text["half"]
     hour = case([(f"{half} = 'a'", f"{hour} % 12"), (f"{half} = 'p'", f"{hour} % 12 + 12"), (f"{hour} <= 24", hour)])
     minutes = f"60 * {hour} + {integer('minute', 0)} - {dialect.let('zone_', text['zone'], _zone_minutes(dialect))}"
-    fraction = f"try_cast('0.0' || left({text['fraction']}, 6) AS DOUBLE) * 10"
-    return f"{dialect.days.format(date)} + (60 * ({minutes}) + {integer('second', 0)} + {fraction}) / 86400e0"
+    fraction = f"try_cast(rpad(left({text['fraction']}, 6), 6, '0') AS INT)"
+    # Whole microseconds and one division, as in `predict`, so that a time on a bin's edge falls on the same side.
+    within_day = f"1e6 * (60 * ({minutes}) + {integer('second', 0)}) + {fraction}"
+    return f"(86400e6 * {dialect.days.format(date)} + ({within_day})) / 86400e6"
 
 
 def _zone_minutes(dialect: Dialect) -> str:
