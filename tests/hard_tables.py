@@ -190,5 +190,32 @@ def bent_case(seed):
     return pa.table(columns)[:300], with_random_coefficients(model, rng)
 
 
+def bag_case(seed, hashed=False):
+    """Tags and maps, pooled and crossed, of which some are fields of a struct."""
+    cells = Cells(seed)
+
+    def lists(item):
+        return [[item() for _ in range(cells.pick(range(5)))] for _ in range(ROWS - 9)] + [None] * 9
+
+    def word():
+        words = [word for word in WORDS if word != "한국"]
+        return cells.pick(PADDING) + cells.pick(RESPELLINGS[:4])(cells.pick([*words, "", "-999"]))
+
+    tags = pa.array(lists(lambda: cells.pick([word(), word(), None])))
+    entries = lists(lambda: (word(), cells.pick([0.5, -1.25, 2.0, np.nan, None, -999.0])))
+    spent = pa.array([each and list(dict(each).items()) for each in entries], pa.map_(pa.string(), pa.float64()))
+    inner = pa.StructArray.from_arrays([cells.typed([1.0, 2.5, 4.0]), tags], ["x.y", "tags"])
+    gone = pa.array(cells.rng.random(ROWS) < 0.1)
+    geo = pa.StructArray.from_arrays([inner, cells.typed(["a", "b", "c"])], ["in", "plan"], mask=gone)
+    others = pa.array(lists(lambda: cells.pick("pqr"))[::-1])
+    labels = cells.rng.integers(2 + seed % 2, size=ROWS)
+    table = pa.table({"geo": geo, "spent": spent, "others": others, "label": labels})
+    crosses = ["geo.plan:geo.in.x.y", "geo.plan:geo.in.tags", "geo.in.x.y:others:geo.plan"]
+    hashes = ["geo.in.tags", "spent"] * hashed + (crosses[::2] if seed % 2 else [])
+    options = {"cross": crosses, "hash": hashes, "hash_bits": 4, "min_count": cells.pick([2, 6])}
+    model = lr_spark.train(table, null_value=["-999"], reg_param=1, **options)
+    return with_columns_shuffled(table, seed), with_random_coefficients(model, cells.rng)
+
+
 def probabilities(model, table):
     return np.array(model.predict(table)["probability"].to_pylist())

@@ -13,6 +13,7 @@ from hard_tables import (
     ROWS,
     TAKEN_APART,
     Cells,
+    bag_case,
     bent_case,
     hard_case,
     probabilities,
@@ -65,6 +66,56 @@ def test_both_exports_put_a_value_on_an_edge_in_the_bin_that_predict_does(seed):
     as_text = table.set_column(2, "time", table["time"].cast(pa.string()))
     for found in on_duckdb(model, table), on_duckdb(model, as_text), on_onnx(model, feeds):
         np.testing.assert_allclose(found, probabilities(model, table), atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sql_gives_the_probabilities_of_predict_for_tags_maps_and_fields(seed):
+    table, model = bag_case(seed)
+    np.testing.assert_allclose(on_duckdb(model, table), probabilities(model, table), atol=1e-9, rtol=0)
+
+
+def test_onnx_takes_fields_as_inputs_and_lists_a_hashed_cross():
+    cells = Cells(0)
+    flat = pa.table({"x": cells.typed([1.0, 2.5, 4.0]), "plan": cells.typed(["a", "b", "c"])})
+    table = pa.table({"geo": flat.to_struct_array(), "label": cells.rng.integers(2, size=ROWS)})
+    model = lr_spark.train(table, cross="geo.x:geo.plan", hash="geo.x:geo.plan", hash_bits=3)
+    feeds = {"geo.x": flat["x"].to_numpy(), "geo.plan": flat["plan"].fill_null("").to_numpy()}
+    np.testing.assert_allclose(on_onnx(model, feeds), probabilities(model, table), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "targets"),
+    [
+        (["red wine", "white"], {"text": "x"}, ["sql", "onnx"]),
+        ([["red"], ["white"]], {}, ["onnx"]),
+        (pa.array([[("red", 1)], [("white", 2)]], pa.map_(pa.string(), pa.int8())), {}, ["onnx"]),
+    ],
+)
+def test_a_term_that_the_target_cannot_express_is_refused_by_name(cells, options, targets):
+    table = pa.table({"x": pa.array(cells).take([0, 0, 0, 1, 1, 1]), "label": [0, 0, 1, 0, 1, 1]})
+    model = lr_spark.train(table, **options)
+    for target in targets:
+        with pytest.raises(InputError, match=f"{target.upper()} cannot express the term 'x'"):
+            exported(model.fit.model, target, "spark")
+
+
+def test_a_cross_with_a_vector_is_refused_by_name():
+    model = lr_spark.train(
+        pa.table({"v": [[1.0], [2.0]] * 3, "x": list("aaabbb"), "label": [0, 0, 1, 0, 1, 1]}), cross="v:x"
+    )
+    for target in "sql", "onnx":
+        with pytest.raises(InputError, match="the term 'v:x': it crosses a map or a vector"):
+            exported(model.fit.model, target, "spark")
+
+
+def test_crosses_past_the_limits_are_refused():
+    rng = np.random.default_rng(0)
+    table = pa.table({name: rng.integers(120, size=MOST_TERMS + 1000) for name in "abc"})
+    table, options = table.append_column("label", [np.arange(len(table)) % 2]), {"categorical": list("abc"), "c": 0.01}
+    with pytest.raises(InputError, match="SQL takes .* terms"):
+        exported(lr_spark.train(table, cross="a:b:c", **options).fit.model, "sql", "spark")
+    with pytest.raises(InputError, match="the term 'a:b:c': it is hashed, and has over"):
+        exported(lr_spark.train(table, cross="a:b:c", hash="a:b:c", hash_bits=4, **options).fit.model, "onnx", "")
 
 
 def test_other_words_for_a_level_match_as_in_predict():

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from lr_spark.errors import InputError
 
@@ -49,6 +49,18 @@ class Dialect:
 
     def numbers(self, values: Iterable[float]) -> str:
         return self.array(map(number, values))
+
+    def integers(self, values: Iterable[int]) -> str:
+        return self.array(map(str, values))
+
+    def with_fields(self, paths: Mapping[str, tuple[str, ...]]) -> "Dialect":
+        """In which a column that is a struct's field is named through its struct."""
+
+        def name(column: str) -> str:
+            struct, *fields = map(self.name, paths.get(column, (column,)))
+            return ".".join([f"({struct})", *fields]) if fields else struct
+
+        return replace(self, name=name)
 
     def texts(self, values: Iterable[str]) -> str:
         """An empty array would have no type, so it gets the empty text, which is never looked for."""

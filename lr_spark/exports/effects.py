@@ -87,6 +87,12 @@ def slot_places(column: Listing) -> Array:
     return np.concatenate([[column.missing_place], column.level_places, [-1]])
 
 
+def first_alike(places: Array) -> Array:
+    """For each of them, the position of the first with the same value."""
+    _, firsts, codes = np.unique(places, return_index=True, return_inverse=True)
+    return firsts[codes]
+
+
 def level_effects(column: Listing, own: Array) -> Array:
     """Slots × classes."""
     return np.pad(own, ((0, 1), (0, 0)))[slot_places(column)]

@@ -10,7 +10,7 @@ from lr_spark.model.fitted import FittedModel
 def exported(model: FittedModel, target: str, dialect: str) -> bytes:
     model = with_aliases_as_levels(model)
     if target == "sql":
-        return sql_expression(model, DIALECTS[dialect]).encode()
+        return sql_expression(model, DIALECTS[dialect].with_fields(model.encoding.paths)).encode()
     try:
         from lr_spark.exports.onnx_graph import onnx_model
     except ModuleNotFoundError:

@@ -6,6 +6,7 @@ coefficients as arrays of constants. Code for each column or class would exhaust
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -13,16 +14,17 @@ import numpy as np
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
 from lr_spark.exports.dialects import Dialect
-from lr_spark.exports.effects import coefficients_of, level_effects, missing_effect, refusal
+from lr_spark.exports.effects import coefficients_of, first_alike, level_effects, missing_effect, refusal, slot_places
 from lr_spark.exports.grids import Grid, grids_of
-from lr_spark.exports.sql_crosses import bin_number, cell_rows, edge_array
+from lr_spark.exports.sql_bags import map_entries, tag_rows
+from lr_spark.exports.sql_crosses import CellFinder, bin_number, edge_array
 from lr_spark.exports.sql_dates import date_notation, read_dates
-from lr_spark.exports.sql_levels import bucket_places, category_places
+from lr_spark.exports.sql_levels import level_places
 from lr_spark.exports.sql_numbers import number_notation, read_numbers
 from lr_spark.features.columns import Column, Kind, Notation
 from lr_spark.model.fitted import FittedModel
-from lr_spark.terms.category import Category
 from lr_spark.terms.curve import Curve
+from lr_spark.terms.listing import Listing
 from lr_spark.terms.scalar import Scalar
 from lr_spark.terms.term import ColumnTerm
 from lr_spark.terms.vector import Vector
@@ -31,11 +33,9 @@ from lr_spark.terms.vector import Vector
 MOST_TERMS = 20_000
 MOST_COLUMNS = 5_000
 
-LEVEL_READERS = {Kind.CATEGORY: category_places, Kind.HASHED: bucket_places}
-
 T = TypeVar("T", bound=ColumnTerm)
 Columns = list[tuple[T, Array]]  # each with its coefficients, features × classes
-Slots = dict[str, Array]  # those of each category that the expression lists
+Slots = dict[str, Array]  # those of each category or bag that the expression lists
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Group:
     values: str  # an array, computed once a row
     term: str  # what `value_`, at the index `i_`, adds to the margin of `class_`
     columns: tuple[str, ...] = ()  # of the values, if they can be crossed
+    has_tags: bool = False  # each value is then an array
 
 
 def sql_expression(model: FittedModel, dialect: Dialect) -> str:
@@ -52,11 +53,13 @@ def sql_expression(model: FittedModel, dialect: Dialect) -> str:
     crossed = {axis.column for grid in grids for axis in grid.axes}
     columns = [(column, coefficients_of(model, column)) for column in model.encoding.columns]
     columns = [(column, own) for column, own in columns if own.any() or column.name in crossed]
-    slots = {column.name: _listed_slots(column, own, grids) for column, own in columns if isinstance(column, Category)}
+    if words := [column for column, _ in columns if column.kind is Kind.WORDS]:
+        raise refusal("SQL", words[0], "no engine splits text into words exactly as training does")
+    slots = {column.name: _listed_slots(column, own, grids) for column, own in columns if isinstance(column, Listing)}
     _check_size(columns, slots, grids, len(model.coefficients))
     groups = {f"part{number}": group for number, group in enumerate(_groups(model, columns, slots, dialect))}
     named = {f"(row_).{name}": group for name, group in groups.items()}
-    crosses = {"crosses_": _crosses(dialect, grids, named, slots)} if grids else {}
+    crosses = _crosses(dialect, grids, named, slots)
     margins = _margins(dialect, named | crosses, model.coefficients[:, -1])
     for name, group in crosses.items():
         margins = dialect.let(name, group.values, margins)
@@ -67,9 +70,9 @@ def sql_expression(model: FittedModel, dialect: Dialect) -> str:
     return dialect.let("row_", row, "\n" + probability)
 
 
-def _listed_slots(column: Category, own: Array, grids: list[Grid]) -> Array:
+def _listed_slots(column: Listing, own: Array, grids: list[Grid]) -> Array:
     """Those of unseen and of missing cells, and of the levels that add something. The others count as unseen."""
-    used = level_effects(column, own).any(axis=1)
+    used = np.asarray(level_effects(column, own).any(axis=1))
     for axis in (axis for grid in grids for axis in grid.axes if axis.column == column.name):
         used |= axis.key_parts > 0
     return np.append([-1, 0], 1 + np.flatnonzero(used[1:-1]))
@@ -87,23 +90,22 @@ def _check_size(columns: Columns[ColumnTerm], slots: Slots, grids: list[Grid], c
 
 def _effects_written(column: ColumnTerm, own: Array, slots: Slots) -> int:
     """A coefficient that several pooled levels share is written for each of them, and a curve is written whole."""
-    if isinstance(column, Category):
+    if isinstance(column, Listing):
         return len(slots[column.name]) - 2 + column.has_missing
     return column.width if isinstance(column, Curve) else int(own.any(axis=1).sum())
 
 
 def _groups(model: FittedModel, columns: Columns[ColumnTerm], slots: Slots, dialect: Dialect) -> list[Group]:
     alike: dict[tuple[object, ...], Columns[Scalar]] = {}
+    listings: dict[tuple[Kind, bool], Columns[Listing]] = {}
     for column, own in columns:
         if isinstance(column, Scalar):
             notation = date_notation(column) if column.kind is Kind.DATE else number_notation(column)
             alike.setdefault((column.sort, column.kind is Kind.DATE, *notation), []).append((column, own))
-        elif not isinstance(column, Category | Vector):
-            raise refusal("SQL", column, f"it holds {column.what}")
+        elif isinstance(column, Listing):
+            listings.setdefault((column.kind, column.is_hashed), []).append((column, own))
     groups = [_scalars(dialect, model, each) for each in alike.values()]
-    for kind in LEVEL_READERS:
-        if of_kind := [(c, own) for c, own in columns if isinstance(c, Category) and c.kind is kind]:
-            groups.append(_levels(dialect, model, of_kind, slots))
+    groups += [_listings(dialect, model, each, slots) for each in listings.values()]
     if vectors := [(column, own) for column, own in columns if isinstance(column, Vector)]:
         groups.append(_vectors(dialect, vectors))
     if "offset" in model.roles:
@@ -127,19 +129,45 @@ def _scalars(dialect: Dialect, model: FittedModel, columns: Columns[Scalar]) -> 
     )
 
 
-def _levels(dialect: Dialect, model: FittedModel, columns: Columns[Category], slots: Slots) -> Group:
+def _listings(dialect: Dialect, model: FittedModel, columns: Columns[Listing], slots: Slots) -> Group:
+    """Categories, tags or maps."""
     listed = {column.name: column.levels.take(slots[column.name][2:] - 1).to_pylist() for column, _ in columns}
-    tables = [level_effects(column, own)[slots[column.name]] for column, own in columns]
+    tables, kind = [level_effects(column, own)[slots[column.name]] for column, own in columns], columns[0][0].kind
+    if kind is Kind.TAGS:
+        first_rows = [first_alike(slot_places(column)[slots[column.name]]) for column, _ in columns]
+        term = _for_all_items(dialect, _looked_up(dialect, tables, "item_"))
+        return Group(tag_rows(dialect, model, listed, first_rows), term, tuple(listed), has_tags=True)
+    if kind is Kind.MAP:
+        term = _for_all_items(dialect, "(item_).number * " + _looked_up(dialect, tables, "(item_).place"))
+        return Group(map_entries(dialect, model, listed), term)
     term = _looked_up(dialect, tables, "coalesce(value_ + 1, 0)")
-    return Group(LEVEL_READERS[columns[0][0].kind](dialect, model, listed), term, tuple(listed))
+    return Group(level_places(dialect, model, listed), term, tuple(listed))
 
 
-def _crosses(dialect: Dialect, grids: list[Grid], groups: dict[str, Group], slots: Slots) -> Group:
-    """From the values of the other groups, which are given by their names in SQL."""
-    values = dialect.array(dialect.doubles.format(name) for name, group in groups.items() if group.columns)
-    indices = {name: index for index, name in enumerate(name for group in groups.values() for name in group.columns)}
-    rows = cell_rows(dialect, grids, f"flatten({values})", indices, slots)
-    return Group(rows, _looked_up(dialect, [grid.effects for grid in grids], "coalesce(value_, 0)"))
+def _crosses(dialect: Dialect, grids: list[Grid], groups: dict[str, Group], slots: Slots) -> dict[str, Group]:
+    """Their values come from those of the other groups. Both are given by their names in SQL."""
+    single = {name: group.columns for name, group in groups.items() if group.columns and not group.has_tags}
+    values = f"flatten({dialect.array(map(dialect.doubles.format, single))})"
+    indices = {column: index for index, column in enumerate(chain(*single.values()))}
+    tags = {
+        column: dialect.entry.format(name, index)
+        for name, group in groups.items()
+        for index, column in enumerate(group.columns)
+        if group.has_tags
+    }
+    finder, crosses = CellFinder(dialect, values, indices, tags, slots), {}
+    if plain := [grid for grid in grids if not grid.has_tags]:
+        term = _looked_up(dialect, [grid.effects for grid in plain], "coalesce(value_, 0)")
+        crosses["crosses_"] = Group(finder.rows(plain), term)
+    if tagged := [grid for grid in grids if grid.has_tags]:
+        term = _for_all_items(dialect, _looked_up(dialect, [grid.effects for grid in tagged], "item_"))
+        crosses["tag_crosses_"] = Group(finder.rows_with_tags(tagged), term)
+    return crosses
+
+
+def _for_all_items(dialect: Dialect, effect: str) -> str:
+    """The sum over each `item_` of the array `value_`, which may be empty."""
+    return f"coalesce({dialect.total.format(dialect.each('value_', 'item_', effect))}, 0e0)"
 
 
 def _vectors(dialect: Dialect, columns: Columns[Vector]) -> Group:
@@ -147,7 +175,7 @@ def _vectors(dialect: Dialect, columns: Columns[Vector]) -> Group:
     vectors = dialect.array(dialect.doubles.format(dialect.name(column.name)) for column, _ in columns)
     used = [np.flatnonzero(own.any(axis=1)) for _, own in columns]
     indices = dialect.array(
-        dialect.array(map(str, column.entry_indices(places))) for (column, _), places in zip(columns, used, strict=True)
+        dialect.integers(column.entry_indices(places)) for (column, _), places in zip(columns, used, strict=True)
     )
     failure = dialect.refusal("a vector lacks the entry", "CAST(index_ AS STRING)")
     entries = dialect.each(
@@ -185,7 +213,7 @@ def _margins(dialect: Dialect, groups: dict[str, Group], intercepts: Array) -> s
     """An array, with one for each class."""
     terms = (dialect.each_indexed(name, "value_", group.term) for name, group in groups.items())
     intercept = dialect.entry.format(dialect.numbers(intercepts), "class_")
-    classes = dialect.array(map(str, range(len(intercepts))))
+    classes = dialect.integers(range(len(intercepts)))
     return dialect.each(classes, "class_", "\n  + ".join([intercept, *map(dialect.total.format, terms)]))
 
 

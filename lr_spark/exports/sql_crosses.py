@@ -1,14 +1,15 @@
-"""SQL that finds a number's bin, and each cross's cell."""
+"""SQL that finds a number's bin, and each cross's cells."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from lr_spark.core.matrix import Array
 from lr_spark.exports.dialects import Dialect, case
 from lr_spark.exports.grids import Grid, GridAxis
 
 
-def edge_array(dialect: Dialect, edges: Array) -> str:
+def edge_array(dialect: Dialect, edges: Iterable[float]) -> str:
     """No value is above the infinite edge at its end, which keeps the array from being empty."""
     return dialect.numbers([*edges, math.inf])
 
@@ -18,27 +19,52 @@ def bin_number(dialect: Dialect, edges: str, value: str) -> str:
     return dialect.count.format(edges, "edge_", f"edge_ < {value}")
 
 
-def cell_rows(
-    dialect: Dialect, grids: list[Grid], values: str, indices: Mapping[str, int], slots: Mapping[str, Array]
-) -> str:
-    """For each grid, the row of its effects, or NULL for the first.
+@dataclass(frozen=True)
+class CellFinder:
+    dialect: Dialect
+    values: str  # an array with a double for each column: its number, or the position of its level among those listed
+    indices: Mapping[str, int]  # of each column in `values`
+    tags: Mapping[str, str]  # for each column of tags, the array of their rows
+    slots: Mapping[str, Array]  # those that are listed, of categories and tags
 
-    The array `values` has each column at its index: a number, or a level's position among the listed `slots`.
-    """
-    value = dialect.entry.format("values_", "(axis_).source")
-    binned = bin_number(dialect, "(axis_).edges", value)
-    slot = case([(f"{value} IS NULL", "0"), ("(axis_).binned", f"1 + {binned}")], f"1 + CAST({value} AS INT)")
-    key = dialect.total.format(dialect.each("axes_", "axis_", dialect.entry.format("(axis_).parts", slot)))
-    keys = dialect.array((dialect.numbers(grid.keys) for grid in grids), ",\n    ")
-    axes = (dialect.array(_axis(dialect, axis, indices, slots) for axis in grid.axes) for grid in grids)
-    rows = dialect.each_indexed(dialect.array(axes, ",\n    "), "axes_", dialect.position.format(keys + "[i_]", key))
-    return dialect.let("values_", values, rows)
+    def rows(self, grids: list[Grid]) -> str:
+        """For each grid, the row of its effects, or NULL for the first."""
+        dialect = self.dialect
+        keys = dialect.array((dialect.numbers(grid.keys) for grid in grids), ",\n    ") + "[i_]"
+        axes = dialect.array((self._axes(grid.axes) for grid in grids), ",\n    ")
+        rows = dialect.each_indexed(axes, "axes_", dialect.position.format(keys, self._key("axes_")))
+        return dialect.let("values_", self.values, rows)
 
+    def rows_with_tags(self, grids: list[Grid]) -> str:
+        """For each grid, an array of rows of its effects. Cells that share a feature count once."""
+        return self.dialect.array(map(self._rows_with_tags, grids), ",\n    ")
 
-def _axis(dialect: Dialect, axis: GridAxis, indices: Mapping[str, int], slots: Mapping[str, Array]) -> str:
-    return dialect.struct(
-        source=str(indices[axis.column]),
-        binned=str(axis.edges is not None).lower(),
-        edges=edge_array(dialect, axis.key_parts[:0] if axis.edges is None else axis.edges),
-        parts=dialect.numbers(axis.key_parts[slots[axis.column]] if axis.edges is None else axis.key_parts),
-    )
+    def _rows_with_tags(self, grid: Grid) -> str:
+        dialect, (tags,) = self.dialect, (axis for axis in grid.axes if axis.has_tags)
+        others = dialect.let("values_", self.values, self._key(self._axes([a for a in grid.axes if a is not tags])))
+        with_tag = "others_ + " + dialect.entry.format(self._key_parts(tags), "tag_")
+        keys = dialect.let("others_", others, dialect.each(self.tags[tags.column], "tag_", with_tag))
+        row = f"coalesce({dialect.position.format(dialect.numbers(grid.keys), 'key_')}, 0)"
+        first_row = dialect.entry.format(dialect.integers(grid.first_rows), row)
+        return f"array_distinct({dialect.each(keys, 'key_', first_row)})"
+
+    def _key(self, axes: str) -> str:
+        dialect = self.dialect
+        value = dialect.entry.format("values_", "(axis_).source")
+        binned = bin_number(dialect, "(axis_).edges", value)
+        slot = case([(f"{value} IS NULL", "0"), ("(axis_).binned", f"1 + {binned}")], f"1 + CAST({value} AS INT)")
+        return dialect.total.format(dialect.each(axes, "axis_", dialect.entry.format("(axis_).parts", slot)))
+
+    def _axes(self, axes: list[GridAxis]) -> str:
+        return self.dialect.array(
+            self.dialect.struct(
+                source=str(self.indices[axis.column]),
+                binned=str(axis.edges is not None).lower(),
+                edges=edge_array(self.dialect, () if axis.edges is None else axis.edges),
+                parts=self._key_parts(axis),
+            )
+            for axis in axes
+        )
+
+    def _key_parts(self, axis: GridAxis) -> str:
+        return self.dialect.numbers(axis.key_parts[self.slots[axis.column]] if axis.edges is None else axis.key_parts)

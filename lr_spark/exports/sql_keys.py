@@ -6,7 +6,7 @@ from lr_spark.errors import InputError
 from lr_spark.exports import characters
 from lr_spark.exports.dialects import Dialect, case, one_of
 from lr_spark.features.levels import keys_of
-from lr_spark.terms.category import Category
+from lr_spark.terms.listing import Listing
 
 NOT_ASCII = r"[^\x00-\x7f]"
 SEPARATOR = "~"  # no normal form of several characters holds it
@@ -15,7 +15,7 @@ HANGUL_PARTS = r"[\x{1161}-\x{11ff}]"
 FIRST_PRIVATE = 0xE000  # characters that stand for the classes of marks
 
 
-def skeletons_of_levels(column: Category, levels: list[str], case_sensitive: bool) -> list[str]:
+def skeletons_of_levels(column: Listing, levels: list[str], case_sensitive: bool) -> list[str]:
     """Of some of the column's levels."""
     keys = keys_of(column.levels, case_sensitive).to_pylist()
     skeletons = dict(zip(column.levels.to_pylist(), characters.skeletons_of(keys, case_sensitive), strict=True))

@@ -16,7 +16,7 @@ from lr_spark.exports.sql_cells import trimmed
 from lr_spark.exports.sql_dates import microseconds
 from lr_spark.exports.sql_keys import key, skeleton, skeletons_of_levels
 from lr_spark.model.fitted import FittedModel
-from lr_spark.terms.category import Category
+from lr_spark.terms.listing import Listing
 
 Listed = dict[str, list[str]]  # the levels of each column
 
@@ -33,7 +33,27 @@ NUMBER = (
 )
 
 
-def category_places(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
+def level_places(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
+    """An array, with the place of each category's cell."""
+    cells = dialect.array((cell_of(dialect, dialect.name(name)) for name in listed), ",\n    ")
+    return dialect.each_indexed(cells, "cell_", place_of_cell(dialect, model, listed))
+
+
+def cell_of(dialect: Dialect, value: str) -> str:
+    return dialect.struct(type=f"lower(typeof({value}))", text=dialect.cell_text.format(value))
+
+
+def place_of_cell(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
+    """Of `cell_`, which is from the column with the index `i_`. Either all the columns are hashed, or none."""
+    is_hashed = _listings(model)[next(iter(listed))].is_hashed
+    return (_bucket_place if is_hashed else _level_place)(dialect, model, listed)
+
+
+def _listings(model: FittedModel) -> dict[str, Listing]:
+    return {column.name: column for column in model.encoding.columns if isinstance(column, Listing)}
+
+
+def _level_place(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
     """Engines print floats, timestamps and small decimals in ways of their own, so those are matched by value."""
     # Only the text tells -0 from 0.
     has_value = f"{IS_TIMESTAMP} OR ({IS_FLOAT} AND text_ <> '-0.0') OR ({IS_DECIMAL} AND abs({NUMBER}) < 1)"
@@ -42,10 +62,10 @@ def category_places(dialect: Dialect, model: FittedModel, listed: Listed) -> str
     # Most cells are spelled as their level is, which spares them all the rest.
     as_spelled = _position(dialect, [dialect.texts(own) for own in listed.values()], "(cell_).text")
     quickly = case([(f"NOT ({IS_FLOAT} OR {IS_TIMESTAMP}) AND (cell_).text <> ''", as_spelled)])
-    return _for_each_cell(dialect, listed, f"coalesce({quickly}, {_unless_missing(dialect, model, place)})")
+    return f"coalesce({quickly}, {_unless_missing(dialect, model, place)})"
 
 
-def bucket_places(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
+def _bucket_place(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
     """A hash needs the very text that training saw, so a cell that SQL cannot print so fails the query."""
     if dialect.checksum is None:
         name = next(iter(listed))
@@ -68,14 +88,7 @@ def bucket_places(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
         dialect.replaced("printed_", r"\.0$"), missing_texts(model.file_options)
     )
     place = case([(is_null_value, "0")], _position(dialect, [dialect.texts(each) for each in listed.values()], bucket))
-    return _for_each_cell(dialect, listed, _unless_missing(dialect, model, dialect.let("printed_", text, place)))
-
-
-def _for_each_cell(dialect: Dialect, listed: Listed, place: str) -> str:
-    """`place` may use the `type` and the `text` of `cell_`, and its column's index `i_`."""
-    columns = map(dialect.name, listed)
-    cells = (dialect.struct(type=f"lower(typeof({each}))", text=dialect.cell_text.format(each)) for each in columns)
-    return dialect.each_indexed(dialect.array(cells, ",\n    "), "cell_", place)
+    return _unless_missing(dialect, model, dialect.let("printed_", text, place))
 
 
 def _unless_missing(dialect: Dialect, model: FittedModel, place: str) -> str:
@@ -94,16 +107,16 @@ def _position(dialect: Dialect, arrays: list[str], item: str) -> str:
 
 def _by_text(dialect: Dialect, model: FittedModel, listed: Listed) -> str:
     case_sensitive = model.encoding.case_sensitive
-    categories = model.encoding.of_sort(Category)
-    skeletons = [skeletons_of_levels(categories[name], own, case_sensitive) for name, own in listed.items()]
+    listings = _listings(model)
+    skeletons = [skeletons_of_levels(listings[name], own, case_sensitive) for name, own in listed.items()]
     found = skeleton(dialect, "text_", [each for own in skeletons for each in own], case_sensitive)
     return _position(dialect, [dialect.texts(own) for own in skeletons], found)
 
 
 def _by_value(dialect: Dialect, model: FittedModel, listed: Listed, value: str) -> str:
-    categories, levels, nulls = model.encoding.of_sort(Category), [], []
+    listings, levels, nulls = _listings(model), [], []
     for name, own in listed.items():
-        known = _values_of(name, categories[name].levels.to_pylist())
+        known = _values_of(name, listings[name].levels.to_pylist())
         # NaN stands for a level that is no value, and keeps an array from being empty. No cell that gets here is NaN.
         values = [known.get(level, math.nan) for level in own] if known else [math.nan]
         tokens = set(_values_of(name, missing_texts(model.file_options)).values()) - set(known.values())

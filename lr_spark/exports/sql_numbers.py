@@ -25,9 +25,12 @@ def read_numbers(dialect: Dialect, columns: list[Column], file_options: dict[str
     has_comma = columns[0].notation.decimal == ","
     is_cast = "(cell_).number IS NOT NULL" + (" AND (cell_).text IS NULL" if has_comma else "")
     parsed = dialect.let("text_", scalar_text(dialect, "(cell_).text"), _from_text(dialect, columns[0], file_options))
-    is_null = " OR ".join(["isnan(number_)", *(f"number_ = {number(null)}" for null in null_numbers(file_options))])
     numbers = dialect.each(cells, "cell_", case([(is_cast, "(cell_).number")], parsed))
-    return dialect.each(numbers, "number_", case([(is_null, "NULL")], "number_"))
+    return dialect.each(numbers, "number_", case([(is_null_number("number_", file_options), "NULL")], "number_"))
+
+
+def is_null_number(value: str, file_options: dict[str, Any]) -> str:
+    return " OR ".join([f"isnan({value})", *(f"{value} = {number(null)}" for null in null_numbers(file_options))])
 
 
 def _cell(dialect: Dialect, name: str) -> str:

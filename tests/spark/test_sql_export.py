@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from awkward import CASES, NAME, awkward, drifted
-from hard_tables import hard_case, probabilities
+from hard_tables import bag_case, bent_case, hard_case, probabilities, with_columns_shuffled
 
 import lr_spark
 from lr_spark.exports.export import exported
@@ -36,6 +36,20 @@ def test_however_cells_are_spelled_and_typed(on_spark, seed, hashed):
     table, model = hard_case(seed, hashed)
     found = on_spark(model, table, **{"ansi.enabled": seed % 3 > 0, "session.timeZone": "America/New_York"})
     np.testing.assert_allclose(found, probabilities(model, table), atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize(("seed", "hashed"), [(2, False), (7, True)])
+def test_curves_and_crosses(on_spark, seed, hashed):
+    table, model = hard_case(seed, hashed, terms=True)
+    table = with_columns_shuffled(table, seed)
+    found = on_spark(model, table, **{"ansi.enabled": not hashed})
+    np.testing.assert_allclose(found, probabilities(model, table), atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("case", [lambda: bent_case(0), lambda: bag_case(1), lambda: bag_case(2, hashed=True)])
+def test_edges_tags_maps_and_fields(on_spark, case):
+    table, model = case()
+    np.testing.assert_allclose(on_spark(model, table), probabilities(model, table), atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("cells", [["\u1112\u1161\u11ab", "x"], [1e-5, 2.0], pa.array([1, 2], pa.timestamp("us"))])
