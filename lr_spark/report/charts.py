@@ -1,4 +1,4 @@
-"""The report's charts, as inline SVG. They hold numbers only; names go in the page, where they are escaped."""
+"""Charts of the fit and the metrics, as inline SVG. They hold only numbers; names go in the page, which escapes."""
 
 import math
 import xml.etree.ElementTree as ElementTree
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from lr_spark.core.matrix import Array
 from lr_spark.model.sketch import Ranking
+from lr_spark.report.ticks import round_step
 
 WIDTH, HEIGHT, MOST_POINTS = 420, 300, 120
 PALETTE = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#dc2626", "#0891b2", "#ca8a04", "#db2777", "#4d7c0f", "#475569")
@@ -40,9 +41,7 @@ def _share(name: str) -> Axis:
 
 def _covering(name: str, values: Sequence[float], whole: bool = False, label: Any = "{:.4g}".format) -> Axis:
     low, high = min(values), max(values)
-    rough = (high - low or abs(high) or 1) / 5
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = max(float(whole), next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough))
+    step = max(float(whole), round_step(high - low or abs(high) or 1, most=5))
     first = math.floor(low / step)
     return Axis(name, [tick * step for tick in range(first, max(first + 1, math.ceil(high / step)) + 1)], label)
 
@@ -88,7 +87,7 @@ def _thinned(x: Array, y: Array) -> Points:
     return list(zip(x[kept], y[kept], strict=True))
 
 
-def _legend(names: Sequence[str], least: int = 2) -> list[tuple[str, str]]:
+def legend_of(names: Sequence[str], least: int = 2) -> list[tuple[str, str]]:
     return list(zip(PALETTE, names, strict=False)) if len(names) >= least else []
 
 
@@ -103,9 +102,9 @@ def convergence(history: list[dict[str, float]], tol: float) -> list[Figure]:
     return [Figure("Convergence", "Relative distance of the objective from its minimum. Dashed: the tolerance.", svg)]
 
 
-def curves(rankings: dict[str, Ranking], calibration: list[dict[str, float]]) -> list[Figure]:
+def rankings_and_calibration(rankings: dict[str, Ranking], calibration: list[dict[str, float]]) -> list[Figure]:
     shown = dict([(name, ranking) for name, ranking in rankings.items() if ranking.defined][: len(PALETTE)])
-    diagonal, legend = [[(0.0, 0.0), (1.0, 1.0)]], _legend(list(shown))
+    diagonal, legend = [[(0.0, 0.0), (1.0, 1.0)]], legend_of(list(shown))
     roc = [_thinned(np.append(0, r.fallout), np.append(0, r.recall)) for r in shown.values()]
     precision = [_thinned(r.recall, r.precision) for r in shown.values()]
     chance = [[(0.0, r.precision[-1]), (1.0, r.precision[-1])] for r in shown.values()]
@@ -146,7 +145,7 @@ def tuning(curve: pa.Table, path: pa.Table) -> list[Figure]:
 
     y = _covering("held-out log-loss", [*(row["log_loss"] for row in rows), *(p[1] for side in band for p in side)])
     lines = [[(row["x"], row["log_loss"]) for row in rows if row["l1_ratio"] == ratio] for ratio in ratios]
-    svg, legend = _draw(x, y, lines, [*band, *marked(y)], dots=True), _legend([f"L1 ratio {r:g}" for r in ratios])
+    svg, legend = _draw(x, y, lines, [*band, *marked(y)], dots=True), legend_of([f"L1 ratio {r:g}" for r in ratios])
     figures = [Figure("Cross-validation", "Dashed: one standard error, and the chosen λ.", svg, legend)]
     traces: dict[str, list[tuple[float, float]]] = {}
     several = len(path["class"].unique()) > 1
@@ -158,5 +157,5 @@ def tuning(curve: pa.Table, path: pa.Table) -> list[Figure]:
     if names := sorted(traces, key=lambda name: -abs(traces[name][-1][1]))[: len(PALETTE)]:
         y = _covering("effect", [effect for name in names for _, effect in traces[name]])
         svg = _draw(x, y, [traces[name] for name in names], marked(y))
-        figures.append(Figure("Path", "The largest effects as the penalty changes.", svg, _legend(names, 1)))
+        figures.append(Figure("Path", "The largest effects as the penalty changes.", svg, legend_of(names, 1)))
     return figures

@@ -6,6 +6,8 @@ from importlib import resources
 import jinja2
 
 from lr_spark.report import charts
+from lr_spark.report.curves import curve_figures
+from lr_spark.report.heat_maps import cross_figures
 from lr_spark.report.wording import number, summary_lines
 from lr_spark.training.fit import Fit
 
@@ -24,7 +26,7 @@ def render_report(fitted: Fit) -> str:
     summary, metrics = model.summary, details.get("metrics", {})
     figures = []
     if fitted.tally is not None:
-        figures += charts.curves(
+        figures += charts.rankings_and_calibration(
             dict(zip(model.row_classes, fitted.tally.rankings, strict=True)), metrics["calibration"]
         )
     fitting = charts.convergence(details.get("history", []), summary["options"]["tol"])
@@ -35,6 +37,7 @@ def render_report(fitted: Fit) -> str:
     columns = details.get("columns", [])
     if len(columns) > MOST_COLUMNS:
         columns = sorted(columns, key=lambda column: column["treatment"] == "number")
+    (curves, more_curves), (crosses, more_crosses) = curve_figures(fitted), cross_figures(fitted)
     return _template().render(
         model=model,
         summary=summary,
@@ -44,7 +47,11 @@ def render_report(fitted: Fit) -> str:
         show_confusion=0 < len(metrics.get("classes", ())) <= MOST_CLASSES,
         effects=effects,
         percent=lambda value: round(50 + 49 * value / reach, 2),
-        curves=figures,
+        curves=curves,
+        more_curves=more_curves,
+        crosses=crosses,
+        more_crosses=more_crosses,
+        quality=figures,
         fitting=fitting,
         columns=columns[:MOST_COLUMNS],
         more_columns=max(0, len(columns) - MOST_COLUMNS),

@@ -1,0 +1,47 @@
+"""A small SVG drawing. Its text is escaped, so it may hold the names of columns and levels."""
+
+import xml.etree.ElementTree as ElementTree
+from collections.abc import Iterable
+
+WIDTH = 360
+FONT_SIZE, LETTER_WIDTH = 12, 6.6
+Box = tuple[float, float, float, float]  # left, top, width, height
+
+
+def clipped(text: str, letters: int) -> str:
+    """Without its middle if it is longer, since long names often differ only at their ends."""
+    kept = (letters - 1) // 2
+    return text if len(text) <= letters else f"{text[: letters - 1 - kept]}…{text[-kept:]}"
+
+
+def text_width(texts: Iterable[str]) -> float:
+    """Of the widest, roughly. Letters beyond the European scripts are counted twice."""
+    return LETTER_WIDTH * max(sum(1 + (letter >= "\u2e80") for letter in text) for text in texts)
+
+
+class Canvas:
+    """Lengths are in units of which its width has WIDTH, and heights count from the top."""
+
+    def __init__(self, height: float, description: str) -> None:
+        attributes = {"role": "img", "aria-label": description, "font-size": str(FONT_SIZE)}
+        self._root = ElementTree.Element("svg", attributes, viewBox=f"0 0 {WIDTH} {height:.0f}")
+
+    def boxes(self, boxes: Iterable[Box], colour: str) -> None:
+        if path := "".join(f"M{x:.4g} {y:.4g}h{w:.3g}v{h:.3g}h{-w:.3g}z" for x, y, w, h in boxes):
+            ElementTree.SubElement(self._root, "path", d=path, fill=colour)
+
+    def line(self, points: Iterable[tuple[float, float]], colour: str, width: float = 1) -> None:
+        """One point alone is a dot."""
+        corners = [f"{x:.1f} {y:.1f}" for x, y in points]
+        style = {"stroke-width": f"{width:g}", "stroke-linecap": "round", "stroke-linejoin": "round"}
+        path = f"M{corners[0]}L{' '.join(corners[1:] or corners)}"
+        ElementTree.SubElement(self._root, "path", style, d=path, fill="none", stroke=colour)
+
+    def text(self, x: float, y: float, text: str, anchor: str = "middle", turn: int = 0, style: str = "") -> None:
+        """`y` is the middle of its height. It is turned left by `turn` degrees, and `style` is a class of the page."""
+        place = f"translate({x:.0f} {y:.0f})" + (f"rotate({-turn})" if turn else "")
+        attributes = {"transform": place, "text-anchor": anchor, "y": "4"} | ({"class": style} if style else {})
+        ElementTree.SubElement(self._root, "text", attributes).text = text
+
+    def svg(self) -> str:
+        return ElementTree.tostring(self._root, encoding="unicode")

@@ -1,0 +1,189 @@
+"""Each curve over its column's histogram."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.features.columns import Kind
+from lr_spark.features.quantiles import QuantileSketch
+from lr_spark.report.canvas import WIDTH, Canvas, clipped, text_width
+from lr_spark.report.charts import GUIDE, PALETTE, Figure, legend_of
+from lr_spark.report.ticks import date_ticks, number_label, number_ticks
+from lr_spark.terms.curve import Curve
+from lr_spark.training.fit import Fit
+
+MOST_CURVES = 12
+BARS, MOST_SINGLE_BARS = 40, 100  # a column with no more values than the latter has a bar for each
+TAIL = 0.005  # the share of the rows at each end that may be left out
+LONG_TAIL = 0.25  # a tail is left out if it would take more of the axis than this
+CROWDED = 0.05  # if the middle half of the rows would take less of the axis, every bin gets the same width
+LEAST_REACH = 0.1  # of the axis of log-odds, so that a flat curve looks flat
+HEIGHT, TOP, BOTTOM, LEFT, RIGHT_MARGIN, MISSING_WIDTH, TALLEST_BAR = 240, 10, 196, 52, 10, 56, 70
+BAR_COLOUR, GRID_COLOUR = "#cbd5e1", "#eef2f7"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A curve's effect on the values that training saw."""
+
+    curve: Curve
+    own: Array  # classes × its features
+    values: Array  # in rising order; near ones are merged
+    rows: Array  # of each value
+    missing: int  # rows
+    is_counted: bool  # a loaded model has no counts, so its edges stand for the values
+
+    def uncentred(self, values: Array) -> Array:
+        bins = self.curve.first_bin + np.searchsorted(self.curve.edges, values)
+        return self.own[:, :1] * (values - self.curve.mean) + self.own[:, bins]
+
+    @cached_property
+    def average(self) -> Array:
+        return np.average(self.uncentred(self.values), axis=1, weights=self.rows)[:, None]
+
+    def at(self, values: Array) -> Array:
+        """Classes × values, measured from the average over the rows that have a value."""
+        return self.uncentred(values) - self.average
+
+    @property
+    def of_missing(self) -> Array:
+        """Classes × 1, or × 0 if training had no missing value."""
+        indicator = self.own[:, 1 : self.curve.first_bin]
+        return indicator + self.own[:, [self.curve.first_bin + self.curve.bin_of_mean]] - self.average
+
+    @property
+    def strength(self) -> float:
+        """The root mean square over the rows, in the class where it is largest."""
+        squares = self.at(self.values) ** 2 @ self.rows + (self.of_missing**2).sum(axis=1) * self.missing
+        return float(np.sqrt(squares.max() / (self.rows.sum() + self.missing)))
+
+    def quantiles(self, *shares: float) -> Array:
+        return self.values[np.searchsorted(np.cumsum(self.rows) / self.rows.sum(), shares)]
+
+
+def curve_figures(fitted: Fit) -> tuple[list[Figure], int]:
+    """The strongest curves, and how many others there are."""
+    effects = [effect_of(fitted, curve) for curve in fitted.model.encoding.of_sort(Curve).values()]
+    strongest = sorted(effects, key=lambda effect: -effect.strength)[:MOST_CURVES]
+    return [_figure(effect, fitted.model.row_classes) for effect in strongest], len(effects) - len(strongest)
+
+
+def effect_of(fitted: Fit, curve: Curve) -> Effect:
+    sketch = fitted.sketches.get(curve.name)
+    if sketch is None:
+        last = curve.edges[-1] + (np.ptp(curve.edges) / len(curve.edges) or abs(curve.edges[-1]) or 1)
+        sketch = QuantileSketch.of(np.append(curve.edges, last))
+    own = fitted.model.coefficients[:, fitted.model.encoding.span(curve)]
+    values, missing = sketch.lows + (sketch.highs - sketch.lows) / 2, fitted.details.get("missing", {}).get(curve.name)
+    return Effect(curve, own, values, sketch.rows, missing or 0, curve.name in fitted.sketches)
+
+
+@dataclass(frozen=True)
+class _Ruler:
+    """The axis of values. Its knots are drawn at equal distances."""
+
+    knots: Array
+    right: float
+
+    def x(self, values: Array | float) -> Array:
+        return np.asarray(np.interp(values, self.knots, np.linspace(LEFT + 6, self.right - 6, len(self.knots))))
+
+    def holds(self, values: Array) -> Array:
+        return (self.knots[0] <= values) & (values <= self.knots[-1])
+
+
+def _ruler(effect: Effect) -> _Ruler:
+    (low, high), edges = effect.values[[0, -1]], effect.curve.edges
+    near_low, first_quarter, third_quarter, near_high = effect.quantiles(TAIL, 0.25, 0.75, 1 - TAIL)
+    if near_low < near_high:
+        long = LONG_TAIL * (high - low)
+        low, high = near_low if near_low - low > long else low, near_high if high - near_high > long else high
+    is_crowded = third_quarter - first_quarter < CROWDED * (high - low) and effect.curve.kind is not Kind.DATE
+    between = edges[(low < edges) & (edges < high) & is_crowded]
+    return _Ruler(np.array([low, *between, high]), WIDTH - RIGHT_MARGIN - MISSING_WIDTH * effect.curve.has_missing)
+
+
+def _figure(effect: Effect, classes: list[str]) -> Figure:
+    curve, ruler = effect.curve, _ruler(effect)
+    canvas = Canvas(HEIGHT, f"The effect of {clipped(curve.name, 60)} on the log-odds")
+    values = _corners(effect.values[ruler.holds(effect.values)], curve.edges)
+    lines, dots = effect.at(values)[: len(PALETTE)], effect.of_missing[: len(PALETTE)]
+    reach = np.concatenate([lines.ravel(), dots.ravel(), [-LEAST_REACH, LEAST_REACH]])
+    span = (reach.min() - 0.05 * np.ptp(reach), reach.max() + 0.05 * np.ptp(reach))
+    _draw_log_odds_axis(canvas, span)
+    if effect.is_counted:
+        _draw_histogram(canvas, effect, ruler)
+    _draw_value_axis(canvas, curve, ruler)
+    for line, dot, colour in zip(lines, dots, PALETTE, strict=False):
+        canvas.line(zip(ruler.x(values), _y(line, span), strict=True), colour, 2)
+        for y in _y(dot, span):
+            canvas.line([(_missing_x(ruler), y)], colour, 8)
+    return Figure(clipped(curve.name, 80), _caption(effect, ruler, len(classes)), canvas.svg(), legend_of(classes))
+
+
+def _corners(values: Array, edges: Array) -> Array:
+    """The least and the greatest value of each bin, between which the curve is straight."""
+    lasts = np.flatnonzero(np.diff(np.searchsorted(edges, values)))
+    return values[np.unique([0, *lasts, *(lasts + 1), len(values) - 1])]
+
+
+def _y(log_odds: Array | float, span: tuple[float, float]) -> Array:
+    return np.asarray(np.interp(log_odds, span, (BOTTOM, TOP)))
+
+
+def _missing_x(ruler: _Ruler) -> float:
+    return ruler.right + MISSING_WIDTH * 0.6
+
+
+def _draw_log_odds_axis(canvas: Canvas, span: tuple[float, float]) -> None:
+    for tick, label in number_ticks(*span).items():
+        y = float(_y(tick, span))
+        canvas.line([(LEFT, y), (WIDTH - RIGHT_MARGIN, y)], GRID_COLOUR if tick else GUIDE)
+        canvas.text(LEFT - 5, y, "+" * (tick > 0) + label, "end")
+    canvas.text(7, (TOP + BOTTOM) / 2, "log-odds", turn=90)
+
+
+def _draw_value_axis(canvas: Canvas, curve: Curve, ruler: _Ruler) -> None:
+    """A label that would touch the one before it is left out."""
+    ticks = {edge: number_label(edge) for edge in curve.edges[ruler.holds(curve.edges)].tolist()}
+    if len(ruler.knots) == 2:
+        ticks = (date_ticks if curve.kind is Kind.DATE else number_ticks)(*ruler.knots.tolist())
+    canvas.line([(LEFT, BOTTOM), (ruler.right, BOTTOM)], GUIDE)
+    free_from, end = 0.0, ruler.right + 8
+    for tick, label in ticks.items():
+        x, half = float(ruler.x(tick)), text_width([label]) / 2
+        if (centre := min(x, end - half)) - half >= free_from:
+            canvas.line([(x, BOTTOM), (x, BOTTOM + 4)], GUIDE)
+            canvas.text(centre, BOTTOM + 14, label)
+            free_from = centre + half + 12
+    canvas.text((LEFT + ruler.right) / 2, HEIGHT - 9, clipped(curve.name, 36))
+    if curve.has_missing:
+        canvas.text(_missing_x(ruler), BOTTOM + 14, "missing")
+
+
+def _draw_histogram(canvas: Canvas, effect: Effect, ruler: _Ruler) -> None:
+    shown = ruler.holds(effect.values)
+    centres, rows = ruler.x(effect.values[shown]), effect.rows[shown]
+    if len(centres) > MOST_SINGLE_BARS:
+        rows, edges = np.histogram(centres, BARS, weights=rows)
+        centres = (edges[1:] + edges[:-1]) / 2
+    width = float(np.clip(0.88 * np.diff(centres).min(), 1.5, 12))
+    centres, rows = np.append(centres, _missing_x(ruler)), np.append(rows, effect.missing)
+    heights = np.maximum(1, TALLEST_BAR * rows / rows.max())
+    bars = zip(centres[rows > 0], heights[rows > 0], strict=True)
+    canvas.boxes(((x - width / 2, BOTTOM - height, width, height) for x, height in bars), BAR_COLOUR)
+
+
+def _caption(effect: Effect, ruler: _Ruler, classes: int) -> str:
+    notes = [f"Typical effect ±{effect.strength:.2f}."]
+    if effect.missing:
+        notes.append(f"Missing in {effect.missing:,} rows.")
+    if len(ruler.knots) > 2:
+        notes.append("The axis is uneven: every bin has the same width.")
+    if effect.is_counted and (beyond := int(effect.rows[~ruler.holds(effect.values)].sum())):
+        notes.append(f"Beyond the axis: {beyond:,} rows.")
+    if classes > len(PALETTE):
+        notes.append(f"The first {len(PALETTE)} of {classes:,} classes.")
+    return " ".join(notes)

@@ -1,0 +1,172 @@
+"""The strongest crosses as heat maps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lr_spark.core.matrix import Array
+from lr_spark.report.canvas import FONT_SIZE, WIDTH, Canvas, clipped, text_width
+from lr_spark.report.charts import Figure
+from lr_spark.terms.axes import Axis, BinAxis, ValueAxis
+from lr_spark.terms.cross import AND, Cross, HashedCross
+from lr_spark.training.fit import Fit
+
+MOST_MAPS = 6
+MOST_LEVELS, MOST_BINS = 14, 40  # along one side
+# From the lowest log-odds to the highest. Dark text can be read on all of them.
+SHADES = ("#ee7424", "#f59553", "#fab586", "#fdd7bb", "#f8f6f4", "#c9ddfb", "#a0c3f8", "#77a7f3", "#4f8bec")
+NO_ROWS = "#94a3b8"
+LONGEST_LABEL, TOP, RIGHT_MARGIN, GRID_HEIGHT, TALLEST_ROW, LEGEND_HEIGHT = 20, 6, 6, 200, 44, 46
+NUMBER_WIDTH = 44  # a cell that has the room shows its number
+LINE = FONT_SIZE + 2
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A cross's cells, in the class on which it has the most effect."""
+
+    cross: Cross
+    class_name: str
+    effects: Array
+    shares: Array  # of the rows; all alike for a loaded model
+    strength: float  # the standard deviation over the rows
+
+
+@dataclass(frozen=True)
+class Side:
+    """The rows or the columns of a heat map. The first columns of a longer cross share one side."""
+
+    name: str
+    labels: list[str]
+    positions: Array  # of each cell along it, or -1 if the cell is not shown
+    hidden: int  # the number of levels that are not shown
+
+
+def cross_figures(fitted: Fit) -> tuple[list[Figure], int]:
+    """The strongest crosses, and how many others there are."""
+    crosses = fitted.model.encoding.of_sort(Cross).values()
+    drawable = [cells_of(fitted, cross) for cross in crosses if _is_drawable(cross)]
+    strongest = sorted(drawable, key=lambda cells: -cells.strength)[:MOST_MAPS]
+    return [_figure(cells, fitted.model.binary) for cells in strongest], len(crosses) - len(strongest)
+
+
+def _is_drawable(cross: Cross) -> bool:
+    """A hashed cross has no grid, and the cells of one with a map or a vector hold slopes instead of effects."""
+    has_slopes = any(isinstance(axis, ValueAxis) for axis in cross.axes)
+    return cross.width > 0 and not (has_slopes or isinstance(cross, HashedCross))
+
+
+def cells_of(fitted: Fit, cross: Cross) -> Cells:
+    model, places = fitted.model, cross.cell_places
+    span = model.encoding.span(cross)
+    shares = np.ones(cross.width) if fitted.shares is None else fitted.shares[span]
+    own, shares = model.coefficients[:, span], shares / (shares.sum() or 1)
+    strengths = np.sqrt((own - (own @ shares)[:, None]) ** 2 @ shares)
+    row = int(strengths.argmax())
+    return Cells(
+        cross, model.row_classes[row], own[row, places], (shares / np.bincount(places))[places], strengths[row]
+    )
+
+
+def _side(cells: Cells, numbers: list[int]) -> Side:
+    """Of the cross's axes with these numbers. It keeps the commonest levels, in their own order."""
+    axes, codes = [cells.cross.axes[number] for number in numbers], cells.cross.cells[numbers]
+    combinations = codes[0].astype(np.int64)
+    for axis, own in zip(axes[1:], codes[1:], strict=True):
+        combinations = np.unique(combinations * axis.size + own, return_inverse=True)[1]
+    shares = np.bincount(combinations, cells.shares)
+    is_binned, occurring = len(axes) == 1 and isinstance(axes[0], BinAxis), np.count_nonzero(shares)
+    kept = np.sort(
+        np.argsort(-shares, kind="stable")[: min(max(1, occurring), MOST_BINS if is_binned else MOST_LEVELS)]
+    )
+    positions = np.full(len(shares), -1)
+    positions[kept] = np.arange(len(kept))
+    examples = [codes[:, np.argmax(combinations == each)] for each in kept]
+    labels = [AND.join(_label(*each) for each in zip(axes, example, strict=True)) for example in examples]
+    name = AND.join(axis.term.name for axis in axes)
+    return Side(name, labels, positions[combinations], max(0, int(occurring) - len(kept)))
+
+
+def _label(axis: Axis, code: int) -> str:
+    """A bin is named by one of its ends, which takes half the room."""
+    name = axis.names[code].as_py()
+    if isinstance(axis, BinAxis) and ", " in name:
+        low, high = name[1:-1].split(", ")
+        name = f"> {low}" if high == "inf" else f"≤ {high}"
+    return name
+
+
+def _figure(cells: Cells, binary: bool) -> Figure:
+    *first, last = range(len(cells.cross.axes))
+    down, across = _side(cells, first), _side(cells, [last])
+    if isinstance(cells.cross.axes[0], BinAxis) and len(first) == 1:
+        down, across = across, down  # numbers run from left to right, as in the curves
+    shown = (down.positions >= 0) & (across.positions >= 0) & (cells.shares > 0)
+    grid = np.full((len(down.labels), len(across.labels)), np.nan)
+    grid[down.positions[shown], across.positions[shown]] = cells.effects[shown]
+    notes = [f"Typical effect ±{cells.strength:.2f}."]
+    notes += [] if binary else [f"Class {clipped(cells.class_name, 40)}, where it is strongest."]
+    notes += [
+        f"{side.hidden:,} rarer levels of {clipped(side.name, 40)} are not shown."
+        for side in (down, across)
+        if side.hidden
+    ]
+    title = " × ".join(clipped(axis.term.name, 40) for axis in cells.cross.axes)
+    return Figure(title, " ".join(notes), _drawn(title, grid, down, across))
+
+
+def _drawn(title: str, grid: Array, down: Side, across: Side) -> str:
+    """The first row of the grid is the lowest."""
+    rows, columns = ([clipped(label, LONGEST_LABEL) for label in side.labels] for side in (down, across))
+    left = min(WIDTH / 2, 2 * LINE + text_width(rows))
+    width, height = (WIDTH - RIGHT_MARGIN - left) / len(columns), min(TALLEST_ROW, GRID_HEIGHT / len(rows))
+    bottom, is_upright = TOP + height * len(rows), text_width(columns) < width
+    name_y = bottom + LINE + (LINE if is_upright else text_width(columns))
+    canvas = Canvas(name_y + LINE + LEGEND_HEIGHT, f"The effect of {title} on the log-odds")
+    xs, ys = left + width * (np.arange(len(columns)) + 0.5), bottom - height * (np.arange(len(rows)) + 0.5)
+    reach = float(np.abs(np.nan_to_num(grid)).max()) or 1.0
+    _draw_cells(canvas, grid, reach, xs, ys, width, height)
+    for row in _labelled(len(rows), height):
+        canvas.text(left - 5, ys[row], rows[row], "end")
+    for column in _labelled(len(columns), width):
+        if is_upright:
+            canvas.text(xs[column], bottom + 10, columns[column])
+        else:
+            canvas.text(xs[column], bottom + 4, columns[column], "end", turn=90)
+    down_name = clipped(down.name, 24)
+    canvas.text(7, max((TOP + bottom) / 2, text_width([down_name]) / 2), down_name, turn=90, style="name")
+    canvas.text(xs.mean(), name_y, clipped(across.name, 28), style="name")
+    _draw_legend(canvas, name_y + LINE + 4, reach, bool(np.isnan(grid).any()))
+    return canvas.svg()
+
+
+def _labelled(count: int, room: float) -> range:
+    """As many as fit, counted from the last."""
+    return range(count - 1, -1, -int(np.ceil((FONT_SIZE + 1) / room)))
+
+
+def _draw_cells(canvas: Canvas, grid: Array, reach: float, xs: Array, ys: Array, width: float, height: float) -> None:
+    shades = np.round((grid / reach + 1) / 2 * (len(SHADES) - 1))
+    for number, colour in enumerate(SHADES):
+        places = np.argwhere(shades == number)
+        canvas.boxes(((xs[j] - width / 2, ys[i] - height / 2, width - 0.6, height - 0.6) for i, j in places), colour)
+    canvas.boxes(((xs[j] - 1, ys[i] - 1, 2, 2) for i, j in np.argwhere(np.isnan(grid))), NO_ROWS)
+    if width >= NUMBER_WIDTH and height >= LINE:
+        for i, j in np.argwhere(~np.isnan(grid)):
+            canvas.text(xs[j], ys[i], _signed(grid[i, j]), style="cell")
+
+
+def _draw_legend(canvas: Canvas, top: float, reach: float, has_gaps: bool) -> None:
+    left, step = 84, 20
+    for number, colour in enumerate(SHADES):
+        canvas.boxes([(left + step * number, top, step, 10)], colour)
+    for share in (-1, 0, 1):
+        canvas.text(left + step * (0.5 + (share + 1) / 2 * (len(SHADES) - 1)), top + 20, _signed(share * reach))
+    canvas.text(left - 8, top + 5, "log-odds", "end")
+    if has_gaps:
+        canvas.boxes([(WIDTH - 72, top + 4, 2, 2)], NO_ROWS)
+        canvas.text(WIDTH - 64, top + 5, "no rows", "start")
+
+
+def _signed(log_odds: float) -> str:
+    return f"{log_odds:+.2f}".replace("-", "−") if round(log_odds, 2) else "0"
