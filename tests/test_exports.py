@@ -25,7 +25,7 @@ from support import people, table_of
 import lr_spark
 from lr_spark.errors import InputError
 from lr_spark.exports.export import exported
-from lr_spark.exports.sql import MOST_COLUMNS, MOST_TERMS
+from lr_spark.exports.sql import COLUMNS_A_BAG, MOST_COLUMNS, MOST_TERMS
 from lr_spark.features.vectors import LONG_VECTOR
 from lr_spark.terms.listing import MAX_VARIANTS
 
@@ -172,7 +172,9 @@ def test_sql_refuses_by_name_what_it_cannot_match(cells, options, says):
 def test_sql_refuses_a_model_past_its_limits():
     rng, labels = np.random.default_rng(0), {"label": [0, 1, 0, 1]}
     columns = {f"x{j}": rng.normal(size=4) for j in range(MOST_COLUMNS + 1)}
-    for cells, says in (columns, "columns"), ({"v": list(rng.normal(size=(4, MOST_TERMS)))}, "terms"):
+    tags = {f"x{j}": [["a"], ["b"]] * 2 for j in range(MOST_COLUMNS // COLUMNS_A_BAG + 1)}
+    vector = {"v": list(rng.normal(size=(4, MOST_TERMS)))}
+    for cells, says in (columns, "columns"), (tags, "columns"), (vector, "terms"):
         model = lr_spark.train(pa.table(cells | labels), reg_param=10)
         with pytest.raises(InputError, match=f"SQL takes .* {says}"):
             exported(model.fit.model, "sql", "spark")

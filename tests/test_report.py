@@ -104,3 +104,10 @@ def test_a_dates_axis_is_labelled_with_the_dates_at_its_ticks(days):
     assert len(ticks) >= 2
     for day, label in ticks.items():
         assert abs(np.datetime64(label, "s").item() - datetime(1970, 1, 1) - timedelta(day)) < timedelta(seconds=1)
+
+
+@pytest.mark.parametrize("values", [[0, 5e-324, 1e-323], [-1e99, 0, 1e99], [1, 1 + 2**-52, 1 + 2**-51]])
+def test_a_curve_of_any_scale_is_drawn(values):
+    model = lr_spark.train({"x": values * 4, "label": [0, 1] * 6}, curve="x")
+    (figure,), _ = curve_figures(model.fit)
+    assert not re.search(r'd="[^"]*(nan|inf)', figure.svg)

@@ -32,6 +32,8 @@ from lr_spark.terms.vector import Vector
 # Spark runs the largest expression that these allow in its default heap of 1 GB.
 MOST_TERMS = 20_000
 MOST_COLUMNS = 5_000
+# These need code of their own, and so count as several columns.
+COLUMNS_A_BAG, COLUMNS_A_TAG_CROSS = 5, 25
 
 T = TypeVar("T", bound=ColumnTerm)
 Columns = list[tuple[T, Array]]  # each with its coefficients, features × classes
@@ -80,8 +82,10 @@ def _listed_slots(column: Listing, own: Array, grids: list[Grid]) -> Array:
 
 def _check_size(columns: Columns[ColumnTerm], slots: Slots, grids: list[Grid], classes: int) -> None:
     remedy, axes = "Use ONNX, or train with L1.", [axis for grid in grids for axis in grid.axes]
-    if (count := len(columns) + len(axes)) > MOST_COLUMNS:
-        raise InputError(f"SQL takes {MOST_COLUMNS:,} columns; this model uses {count:,}. {remedy}")
+    count = sum(COLUMNS_A_BAG if column.kind.is_bag else 1 for column, _ in columns)
+    count += len(axes) + COLUMNS_A_TAG_CROSS * sum(grid.has_tags for grid in grids)
+    if count > MOST_COLUMNS:
+        raise InputError(f"SQL takes {MOST_COLUMNS:,} columns; this model counts as {count:,}. {remedy}")
     effects = 1 + sum(_effects_written(*each, slots) for each in columns) + sum(len(grid.keys) for grid in grids)
     key_parts = sum(len(slots.get(axis.column, axis.key_parts)) for axis in axes)
     if (terms := classes * effects + key_parts) > MOST_TERMS:

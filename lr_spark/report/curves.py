@@ -20,7 +20,7 @@ TAIL = 0.005  # the share of the rows at each end that may be left out
 LONG_TAIL = 0.25  # a tail is left out if it would take more of the axis than this
 CROWDED = 0.05  # if the middle half of the rows would take less of the axis, every bin gets the same width
 LEAST_REACH = 0.1  # of the axis of log-odds, so that a flat curve looks flat
-HEIGHT, TOP, BOTTOM, LEFT, RIGHT_MARGIN, MISSING_WIDTH, TALLEST_BAR = 240, 10, 196, 52, 10, 56, 70
+HEIGHT, TOP, BOTTOM, LEFT, RIGHT_MARGIN, MISSING_WIDTH, TALLEST_BAR = 240, 10, 196, 60, 10, 56, 70
 BAR_COLOUR, GRID_COLOUR = "#cbd5e1", "#eef2f7"
 
 

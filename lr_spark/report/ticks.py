@@ -1,6 +1,7 @@
 """Round numbers and dates for an axis."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -23,7 +24,7 @@ FIRST_YEAR = 1970  # from which numpy counts
 
 def round_step(span: float, most: int = MOST_STEPS) -> float:
     """1, 2 or 5 times a power of ten, of which at most so many cover the span."""
-    rough = span / most
+    rough = max(span / most, sys.float_info.min)
     power = 10.0 ** math.floor(math.log10(rough))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
 
