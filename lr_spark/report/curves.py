@@ -88,7 +88,8 @@ class _Ruler:
     right: float
 
     def x(self, values: Array | float) -> Array:
-        return np.asarray(np.interp(values, self.knots, np.linspace(LEFT + 6, self.right - 6, len(self.knots))))
+        span, places = np.ptp(self.knots), np.linspace(LEFT + 6, self.right - 6, len(self.knots))
+        return np.asarray(np.interp(values / span, self.knots / span, places))  # a tiny span's slope would overflow
 
     def holds(self, values: Array) -> Array:
         return (self.knots[0] <= values) & (values <= self.knots[-1])
