@@ -13,7 +13,7 @@ from lr_spark.errors import InputError
 from lr_spark.features import fingerprints, vocabulary
 from lr_spark.options import FitOptions
 from lr_spark.placement.tables import TableSource
-from lr_spark.training.prepare import stage
+from lr_spark.training.prepare import stage_and_plan
 
 
 def staged(columns, shards=1, **options):
@@ -21,7 +21,7 @@ def staged(columns, shards=1, **options):
     source, reads = TableSource(pa.table(columns), shards), []
     read = source.stage
     source.stage = lambda parser: reads.append(parser) or read(parser)
-    return stage(source, FitOptions(**options)), len(reads)
+    return stage_and_plan(source, FitOptions(**options)), len(reads)
 
 
 def ids(numbers):

@@ -88,5 +88,5 @@ class Block:
 
 
 def _scatter(total: Array, features: Array, values: Array) -> None:
-    for proposed, source in zip(total, values, strict=True):
-        np.add.at(proposed, features, source)
+    for sums, source in zip(total, values, strict=True):
+        np.add.at(sums, features, source)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.cells import (
     census_of,
     column_of,
@@ -17,7 +18,6 @@ from lr_spark.features.columns import Column, Kind, Notation, is_number, is_text
 from lr_spark.features.faults import fault_of, mixed_marks_fault, refuse
 from lr_spark.features.parsing import named_formats
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.selection import Selection
 from lr_spark.features.shapes import THREE_AFTER, Census, Mark, Shape

@@ -11,12 +11,13 @@ from scipy import special
 
 from lr_spark.core.block import Block
 from lr_spark.errors import InputError
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.cells import census_of, common_mark, doubting_mark, for_new_data
 from lr_spark.features.columns import Column, Kind, is_text
 from lr_spark.features.faults import fault_of, refuse
 from lr_spark.features.names import Names, folded
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser, RawBlock
+from lr_spark.features.raw_blocks import RawBlock
 from lr_spark.features.raw_columns import RawColumns
 from lr_spark.features.row_hash import RowSplit
 from lr_spark.features.shapes import Census, Mark

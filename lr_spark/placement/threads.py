@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from lr_spark.core.shards import M, MemoryShards, Shards, merge_all
 from lr_spark.errors import DISK_FULL, LrSparkError
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.source import Batches, read_raw_blocks
 from lr_spark.placement import spill
 from lr_spark.storage.scratch import scratch_roots

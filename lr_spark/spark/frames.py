@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame, functions
 
 from lr_spark.core.shards import Shards
 from lr_spark.errors import SourceChanged
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.row_hash import ROW_KEY
 from lr_spark.features.source import Outline, Placement, Reader, Source
 from lr_spark.progress import log

@@ -13,8 +13,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from lr_spark.core.shards import M, Shards
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.source import Batches, Reader
 from lr_spark.spark import tasks
 from lr_spark.spark.session import IN_UTC, private_copy

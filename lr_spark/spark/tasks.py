@@ -15,8 +15,8 @@ from typing import Any
 
 from lr_spark.core.shards import merge_all
 from lr_spark.errors import DISK_FULL, LrSparkError, SplitInsideQuotes
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.source import Batches, read_raw_blocks
 from lr_spark.placement import spill
 from lr_spark.storage.scratch import scratch_roots

@@ -7,11 +7,11 @@ import numpy as np
 
 from lr_spark.core.matrix import Array
 from lr_spark.errors import InputError
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.columns import MAX_COEFFICIENTS, Kind
 from lr_spark.features.faults import refuse
 from lr_spark.features.labels import decide_classes, with_counts
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser
 from lr_spark.features.selection import Selection
 from lr_spark.features.vectors import too_wide
 from lr_spark.terms.curve import Curve, curves_through

@@ -10,11 +10,12 @@ from lr_spark.core.matrix import Array
 from lr_spark.core.moments import Moments, measure
 from lr_spark.core.shards import MemoryShards, Shards
 from lr_spark.core.slab import joined
+from lr_spark.features.batch_parser import BatchParser
 from lr_spark.features.faults import refuse
 from lr_spark.features.kinds import Kinds
 from lr_spark.features.names import shortened
 from lr_spark.features.profile import Profile
-from lr_spark.features.raw_blocks import BatchParser, UsedEntries
+from lr_spark.features.raw_blocks import UsedEntries
 from lr_spark.features.selection import Selection
 from lr_spark.features.source import Source
 from lr_spark.features.vectors import is_mostly_unused
@@ -53,7 +54,7 @@ class Dataset(RawDataset):
         return totals
 
 
-def stage(source: Source, options: FitOptions, literal: bool = False) -> RawDataset:
+def stage_and_plan(source: Source, options: FitOptions, literal: bool = False) -> RawDataset:
     """Read the data once; again if it belies the guess at its kinds; and a last time if it belies the guess at ids.
 
     With `literal`, as for the drop-in classes, numbers are never codes, and every entry of a vector is a feature.
@@ -112,7 +113,7 @@ def _used_entries(raw_blocks: Shards, profile: Profile) -> dict[str, Array]:
 
 @one_blas_thread()
 def prepare(source: Source, options: FitOptions, literal: bool = False) -> Dataset:
-    staged = stage(source, options, literal)
+    staged = stage_and_plan(source, options, literal)
     _describe(staged)
     return _bound(staged, options)
 
@@ -127,14 +128,14 @@ def _bound(staged: RawDataset, options: FitOptions) -> Dataset:
     encoding, counts = staged.plan.encoding, staged.profile.counts
     blocks = staged.raw_blocks.map(partial(encoding.for_tasks().bind, staged.parser.columns, staged.plan.anchor))
     small = counts["entries"] <= SMALL_ENTRIES
-    fetch = small and options.distribute == "auto" and not isinstance(blocks, MemoryShards)
+    solved_on_driver = small and options.distribute == "auto" and not isinstance(blocks, MemoryShards)
     stride = -(-counts["entries"] // SAMPLE_ENTRIES)
     sampled = not small and counts["rows"] // stride >= 20 * encoding.width
     status("Measuring the features")
-    measuring = partial(measure, encoding.width, 1 if fetch else stride if sampled else None)
+    measuring = partial(measure, encoding.width, 1 if solved_on_driver else stride if sampled else None)
     moments = blocks.reduce(measuring, 16 * encoding.width)
     rows, moments.sample = joined(moments.sample, encoding.width), []
-    if fetch:
+    if solved_on_driver:
         blocks, rows = MemoryShards([rows]), []
     return Dataset(**vars(staged), blocks=blocks, moments=moments, sample=rows)
 
@@ -149,11 +150,11 @@ def _describe(staged: RawDataset) -> None:
         log.info("metrics.json tells what was done to %d more columns", len(told) - 50)
     for reason, rows in dropped_rows(staged.profile).items():
         log.info("Left out %s rows: %s", f"{rows:,}", reason.replace("_", " "))
-    proposed = f"{len(classes.names)} classes"
+    about_classes = f"{len(classes.names)} classes"
     if classes.positive is not None:
         positive, negative = classes.names[classes.positive], classes.names[1 - classes.positive]
-        proposed = f"the positive class is {shortened(positive)!r}, against {shortened(negative)!r}"
-    log.info("Read %s rows and %s features; %s", f"{counts['rows']:,}", f"{encoding.full_width:,}", proposed)
+        about_classes = f"the positive class is {shortened(positive)!r}, against {shortened(negative)!r}"
+    log.info("Read %s rows and %s features; %s", f"{counts['rows']:,}", f"{encoding.full_width:,}", about_classes)
 
 
 def dropped_rows(profile: Profile) -> dict[str, int]:

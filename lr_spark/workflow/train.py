@@ -12,7 +12,7 @@ from lr_spark.terms.planning import Plan
 from lr_spark.training import pipeline
 from lr_spark.training.checkpoint import Vault
 from lr_spark.training.fit import Fit
-from lr_spark.training.prepare import stage
+from lr_spark.training.prepare import stage_and_plan
 from lr_spark.workflow.expected import Expected
 from lr_spark.workflow.inputs import Input, open_input
 from lr_spark.workflow.model_folder import CHECKPOINT, check_model_output, write_checkpoint
@@ -23,7 +23,7 @@ from lr_spark.workflow.session import Session
 
 def plan(options: TrainOptions) -> Plan:
     with Session(options.master, options.secrets) as session:
-        return session.with_fallbacks(lambda: stage(_open_training(session, options).source, options).plan)
+        return session.with_fallbacks(lambda: stage_and_plan(_open_training(session, options).source, options).plan)
 
 
 def train(options: TrainOptions) -> FittedModel:

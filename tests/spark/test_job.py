@@ -15,7 +15,7 @@ import lr_spark
 from lr_spark.model.scoring import Counts
 from lr_spark.options import TrainOptions
 from lr_spark.spark import shards
-from lr_spark.training.prepare import stage
+from lr_spark.training.prepare import stage_and_plan
 from lr_spark.workflow.expected import Expected
 from lr_spark.workflow.inputs import open_input
 from lr_spark.workflow.session import Session
@@ -112,6 +112,6 @@ def test_workers_import_from_the_callers_zip_before_and_after_a_fit(spark, cli):
 def test_staged_shards_can_be_mapped_twice(spark, cli):
     options = TrainOptions(input=str(cli.file(people())), dry_run=True, distribute="always")
     with Session() as session:
-        raw_blocks = stage(open_input(session, options, Expected(("label",))).source, options).raw_blocks
+        raw_blocks = stage_and_plan(open_input(session, options, Expected(("label",))).source, options).raw_blocks
         counts = raw_blocks.map(operator.attrgetter("rows")).map(partial(operator.mul, 2)).reduce(Counts)
     assert sum(rows * blocks for rows, blocks in counts.items()) == 1200
