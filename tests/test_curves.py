@@ -147,6 +147,22 @@ def test_weights_count_as_rows_and_offsets_are_not_fitted_again():
     assert rows_of(offset, "x").coefficient.abs().max() < 0.25 < rows_of(weighted, "x").coefficient.abs().max() / 3
 
 
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_the_scale_of_sampling_weights_does_not_matter(scale):
+    data = table(crossed, 1000)[0].assign(w=np.random.default_rng(3).uniform(1, 2, 1000).round(4))
+    scaled = data.assign(w=(data.w * scale).round(10))
+    one, other = (lr_spark.train(each, terms="auto", weight="w") for each in (data, scaled))
+    assert scores(one, data) == pytest.approx(scores(other, data), abs=1e-3)
+
+
+def test_a_rare_class_does_not_derail_the_search():
+    def cliff(d):
+        return 12 * (d.x > 1.7) - 7 + d.z
+
+    model = lr_spark.train(table(cliff)[0], terms="auto")
+    assert summary(model)["passes"] <= MOST_PASSES and excess_loss(model, cliff) < 0.02
+
+
 def test_dates_and_missing_values():
     data = people(1500)
     model = lr_spark.train(data, curve=["age", "joined"], holdout=0.2)

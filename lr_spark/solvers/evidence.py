@@ -77,14 +77,18 @@ def _updated(found: Found, priors: Priors, descents: list["Descent"]) -> Found:
         sum(each.point.loss for each in descents),
         sum(len(each.curvature.corner) ** 3 + 1 for each in descents),
     )
-    ceiling, trusted = found.variances * MOST_GROWTH, found
+    floor, ceiling, trusted = None, found.variances * MOST_GROWTH, found
     for _ in range(int(np.clip(UPDATE_WORK / cost, FEWEST_UPDATES, MOST_UPDATES))):
         ridge = priors.ridge(found.variances)
         posteriors = [descent.posterior(ridge, priors.rows) for descent in descents]
-        if sum(each.gain for each in posteriors) > TRUSTED_BELOW * loss:
+        gain = sum(each.gain for each in posteriors)
+        if gain > TRUSTED_BELOW * loss:
             return trusted
-        support, trusted = priors.support(found.variances, ridge, posteriors), found
-        found = Found(np.minimum(priors.updated(found.variances, support), ceiling), support.freedom, found.points)
+        if floor is None:
+            # Far from the optimum the coefficients have yet to grow, which is no reason to penalise them more.
+            floor = found.variances * priors.is_plain * (gain > FAR_ABOVE * loss)
+        support, trusted = priors.support(found.variances, ridge, posteriors, loss), found
+        found = Found(priors.updated(found.variances, support).clip(floor, ceiling), support.freedom, found.points)
     return found
 
 

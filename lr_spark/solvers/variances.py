@@ -11,6 +11,7 @@ from lr_spark.core.ridge import Coupling, Ridge
 
 LEAST_VARIANCE, GREATEST_VARIANCE = 1e-8, 1e3  # of a term's effect on the log-odds
 LONGEST_UPDATE = 3.0  # in a variance's logarithm
+MOST_CORRECTION = 1.0  # see `Priors.support`
 JITTER = 1e-6  # of a covariance's diagonal, so that it can be inverted
 
 
@@ -81,15 +82,21 @@ class Priors:
             smooth[prior.coordinates] = True
         return smooth
 
+    @cached_property
+    def is_plain(self) -> Array:
+        """Of each variance: whether it is a ridge's."""
+        return np.isin(np.arange(len(self.families)), self.groups)
+
     @property
-    def usual(self) -> Array:
-        return np.array([belief.usual for belief in self.beliefs])[self.families]
+    def first_variances(self) -> Array:
+        """Plain terms start from the default penalty."""
+        return np.where(self.is_plain, 1.0, np.array([belief.usual for belief in self.beliefs])[self.families])
 
     def ridge(self, variances: Array) -> Ridge:
         couplings = [coupling for prior in self.smooth for coupling in prior.couplings(variances, self.rows)]
         return Ridge(self.weights / np.append(variances, 1)[self.groups] / self.rows, tuple(couplings))
 
-    def support(self, variances: Array, ridge: Ridge, posteriors: list[Posterior]) -> Support:
+    def support(self, variances: Array, ridge: Ridge, posteriors: list[Posterior], loss: float) -> Support:
         used, freedom = np.zeros((2, len(variances)))
         plain, precisions = self.groups >= 0, {coupling.start: coupling.matrix for coupling in ridge.couplings}
         for posterior in posteriors:
@@ -103,6 +110,12 @@ class Priors:
                     learnt = precision - precision @ posterior.blocks[run[0]] @ precision
                     used[prior.variances] += shapes @ pull @ pull * self.rows
                     freedom[prior.variances] += np.tensordot(shapes, learnt, 2)
+        # MacKay's update takes the curvature as fixed. It falls as coefficients grow, which favours larger variances,
+        # and most where the classes are nearly separated. This is about the size of the missing derivative. Smooth
+        # terms go without it, since they overfit more readily than lines and levels do.
+        used[self.is_plain] *= 1 + min(
+            MOST_CORRECTION, freedom[self.is_plain].sum() / (self.rows * loss + used.sum() / 2)
+        )
         return Support(used.clip(1e-9), freedom.clip(1e-9))
 
     def updated(self, variances: Array, support: Support) -> Array:

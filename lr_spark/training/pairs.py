@@ -27,7 +27,6 @@ from lr_spark.terms.scalar import Scalar
 from lr_spark.terms.smooth_cross import SmoothCross, grid_shapes
 from lr_spark.terms.term import ColumnTerm, Term
 from lr_spark.training.monotone import directions
-from lr_spark.training.priors import worth_in_rows
 from lr_spark.training.problem import Problem
 
 SCREEN_BINS, SCREEN_LEVELS = 8, 12
@@ -36,7 +35,7 @@ TRIED_VARIANCES = np.geomspace(1e-5, 10, 25)
 CHOICE_COST = 0.7  # what a cross's evidence owes to being taken at its best variance
 ODDS_WEIGHT = 0.6  # below 1, since the penalty shrinks a cross that was let in wrongly
 LEAST_SHARE = 0.005  # of the best cross's evidence
-FEWEST_CELLS, MOST_CELLS, CELLS_PER_ROOT = 36, 400, 14  # a cross gets cells by the square root of its evidence
+FEWEST_CELLS, MOST_CELLS, CELLS_PER_ROOT = 49, 400, 16  # a cross gets cells by the square root of its evidence
 MOST_CROSSES = 24  # from one search
 
 
@@ -85,8 +84,11 @@ class Screen:
         return np.concatenate([*slopes, *curvatures, weights[None]])
 
 
-def promising_crosses(problem: Problem, coefficients: Array, room: int) -> list[tuple[Term, str]]:
-    """Those with the most evidence beside the given model, and no more than `room` coefficients, each with its note."""
+def promising_crosses(problem: Problem, coefficients: Array, rows: float, room: int) -> list[tuple[Term, str]]:
+    """Those with the most evidence beside the given model, and no more than `room` coefficients, each with its note.
+
+    `rows` is what the data is worth.
+    """
     data, encoding = problem.data, problem.data.plan.encoding
     columns = _candidates(problem, coefficients)
     crossed = [{axis.term.name for axis in cross.axes} for cross in encoding.of_sort(Cross).values()]
@@ -99,7 +101,7 @@ def promising_crosses(problem: Problem, coefficients: Array, room: int) -> list[
     sent = [axis.for_tasks() for axis in axes]
     screen = Screen(encoding.for_tasks(), data.parser.columns, coefficients, problem.targets, sent, pairs)
     grids = data.raw_blocks.reduce(partial(Screen.grids, screen), 24 * MOST_GRIDS * SCREEN_LEVELS**2).sums
-    scale = worth_in_rows(problem) / problem.weight
+    scale = rows / problem.weight
     evidence = [_evidence(axes[i], axes[j], grid * scale) for (i, j), grid in zip(pairs, grids, strict=True)]
     # Softmax has one class too many: what one gains, the others lose.
     evidence = np.round(np.array(evidence) * (1 - problem.softmax / len(coefficients)), 4)

@@ -18,7 +18,7 @@ BELIEFS = {
     "levels": Belief(usual=0.1, scatter=1.2),
     "features": Belief(usual=0.3, scatter=1.5),
     "curve bends": Belief(usual=0.02, scatter=1.8),
-    "curve steps": Belief(usual=0.005, scatter=1.8),
+    "curve steps": Belief(usual=0.02, scatter=1.8, doubt=1.5),
     "curve spikes": Belief(usual=0.0003, scatter=2.5),
     "cross bends": Belief(usual=0.02, scatter=1.5),
     "cross steps": Belief(usual=0.01, scatter=1.5),
@@ -34,7 +34,7 @@ class Part:
     family: str
 
 
-def priors_of(problem: Problem) -> tuple[Priors, list[Part]]:
+def priors_of(problem: Problem, rows: float) -> tuple[Priors, list[Part]]:
     """With the part that each variance is of. Only --terms auto leaves the plain terms' penalties to the evidence."""
     encoding, coordinates, auto = problem.data.plan.encoding, problem.coordinates, problem.options.terms == "auto"
     parts: list[Part] = []
@@ -48,7 +48,6 @@ def priors_of(problem: Problem) -> tuple[Priors, list[Part]]:
             scaled = np.array(list(shapes.values())) / np.outer(coordinates.unit[own[0]], coordinates.unit[own[0]])
             smooth.append(SmoothPrior(own, scaled, slice(len(parts), len(parts) + len(shapes))))
             parts += [Part(term.name, name, f"{'curve' if run.stepwise else 'cross'} {name}") for name in shapes]
-    rows = worth_in_rows(problem)
     strength = 1.0 if auto or problem.options.cv else problem.reg_param * rows * problem.penalty_factors
     priors = Priors(
         rows,
@@ -60,11 +59,6 @@ def priors_of(problem: Problem) -> tuple[Priors, list[Part]]:
         np.array([list(BELIEFS).index(part.family) for part in parts]),
     )
     return priors, parts
-
-
-def worth_in_rows(problem: Problem) -> float:
-    """Row weights count as repeated rows. Class weights bring no new rows, so they count by Kish's effective size."""
-    return problem.weight**2 / float(problem.class_totals @ problem.class_weights)
 
 
 def _plain_parts(term: Term) -> dict[str, Array]:

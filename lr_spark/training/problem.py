@@ -234,7 +234,10 @@ class Problem:
         factors, scales, flatten = self.penalty_factors, self.penalty_scales, self.coordinates.flatten
         if self.strengths is not None:
             factors, scales = factors * self.strengths.factor, scales / np.sqrt(flatten(self.strengths.variances))
-        return flatten(factors) * scales, flatten(factors * self.has_ridge) * scales**2
+        has_l1 = self.has_ridge.copy()
+        for run in self.coordinates.staircases:
+            has_l1[run] = True
+        return flatten(factors * has_l1) * scales, flatten(factors * self.has_ridge) * scales**2
 
     @cached_property
     def _couplings(self) -> tuple[Coupling, ...]:

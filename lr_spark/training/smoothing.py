@@ -16,6 +16,7 @@ from lr_spark.training.pairs import promising_crosses
 from lr_spark.training.prepare import with_terms
 from lr_spark.training.priors import Part, priors_of
 from lr_spark.training.problem import Problem, Strengths
+from lr_spark.training.worth import worth_in_rows
 
 MOST_PASSES = 25  # which leaves five for the final fit
 FIRST_PASSES, LATER_PASSES = 10, 7  # the most for the columns' own terms, and after a search for crosses
@@ -76,7 +77,7 @@ def smoothed(problem: Problem) -> Smoothed:
             break
         status("Looking for crosses")
         share = (SEARCHES + 1) / (2 * SEARCHES) if search < SEARCHES - 1 else 1
-        crosses = promising_crosses(stage.problem, stage.coefficients, int(stage.room * share))
+        crosses = promising_crosses(stage.problem, stage.coefficients, stage.priors.rows, int(stage.room * share))
         if not crosses:
             stage = replace(stage, passes=stage.passes + 1)
             break
@@ -86,9 +87,9 @@ def smoothed(problem: Problem) -> Smoothed:
 
 
 def _evidence(problem: Problem, earlier: Stage | None) -> Stage:
-    priors, parts = priors_of(problem)
+    priors, parts = priors_of(problem, earlier.priors.rows if earlier else worth_in_rows(problem))
     start = Found(
-        priors.usual,
+        priors.first_variances,
         np.full(len(parts), float(bool(earlier))),
         [problem.null_start(target) for target in problem.targets],
     )
@@ -97,7 +98,8 @@ def _evidence(problem: Problem, earlier: Stage | None) -> Stage:
         start.variances[:known], start.freedom[:known] = earlier.found.variances, earlier.found.freedom
         start = replace(start, points=_starts(problem, earlier.coefficients))
     size = problem.coordinates.size
-    scheduler = PassScheduler(problem.data.blocks, earlier.passes + PASSES_TO_CROSS if earlier else 0)
+    passes = earlier.passes + PASSES_TO_CROSS if earlier else int(problem.options.weight is not None)
+    scheduler = PassScheduler(problem.data.blocks, passes)
     penalty = Penalty(np.zeros(size), priors.ridge(start.variances), np.full(size, -np.inf), np.full(size, np.inf))
     objectives = [Objective(problem.coordinates, target, penalty) for target in problem.targets]
     allowed = min(LATER_PASSES if earlier else FIRST_PASSES, MOST_PASSES - scheduler.passes)
