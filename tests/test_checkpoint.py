@@ -10,8 +10,18 @@ from lr_spark.training.pipeline import train
 from lr_spark.workflow.tables import with_source
 
 
-def fitted(vault):
-    return with_source(table_of(*numbers()), None, lambda source: train(source, FitOptions.of(), vault=vault)).model
+def fitted(vault, **options):
+    chosen = FitOptions.of(**options)
+    return with_source(table_of(*numbers()), None, lambda source: train(source, chosen, vault=vault)).model
+
+
+def test_automatic_terms_resume_under_the_same_penalties(caplog):
+    written = []
+    expected = fitted(Vault(lambda: None, written.append, 0), terms="auto")
+    with caplog.at_level("INFO", "lr_spark"):
+        resumed = fitted(Vault(lambda: written[-1], written.append, 60), terms="auto")
+    assert "Resuming" in caplog.text and resumed.summary["variances"] == expected.summary["variances"]
+    assert resumed.coefficients == pytest.approx(expected.coefficients)
 
 
 def damaged(saved):

@@ -12,10 +12,12 @@ import pyarrow as pa
 from lr_spark.core.matrix import Array
 from lr_spark.core.objective import Objective, Passes
 from lr_spark.errors import InputError, RejectedModel
+from lr_spark.features.names import shortened
 from lr_spark.features.quantiles import QuantileSketch
 from lr_spark.model.fitted import FittedModel
 from lr_spark.model.metrics import Tally
 from lr_spark.options import FitOptions
+from lr_spark.progress import log
 from lr_spark.solvers import stopping
 from lr_spark.solvers.budget import is_narrow
 from lr_spark.solvers.least_norm import of_least_norm
@@ -130,6 +132,8 @@ def _check_classes(problem: Problem) -> None:
     for option in ("offset", "threshold"):
         if getattr(problem.options, option) is not None and len(problem.class_totals) > 2:
             raise InputError(f"--{option} needs two classes, but the label has {len(problem.class_totals)}. Drop it.")
+    if (problem.options.increasing or problem.options.decreasing) and len(problem.class_totals) > 2:
+        log.info("Monotone effects are those on the last class, %r", shortened(problem.row_classes[-1]))
 
 
 def _evident_escape(objective: Objective, scheduler: PassScheduler) -> Array | None:
@@ -173,7 +177,8 @@ def _verdict(problem: Problem, objectives: list[Objective], solutions: list[Solu
 def _largest_effects(problem: Problem, coefficients: Array, statistics: dict[str, Array]) -> list[dict[str, Any]]:
     """An effect is the change in log-odds for one standard deviation, which makes features comparable."""
     deviation = problem.data.moments.standard_deviation
-    effects = coefficients[:, :-1] * deviation
+    # One bin of a curve means little on its own, and all of them would crowd the list.
+    effects = coefficients[:, :-1] * deviation * problem.has_ridge[:-1]
     sizes = np.abs(effects).ravel()
     count = min(LARGEST_EFFECTS, int(np.count_nonzero(sizes)))
     places = np.argpartition(-sizes, count - 1)[:count] if count else np.arange(0)

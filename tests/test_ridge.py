@@ -1,0 +1,48 @@
+"""The quadratic penalty, against its own dense matrix, and every solver under one with a centre."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import linalg
+from support import numbers, table_of
+
+from lr_spark.core.ridge import Coupling, Ridge
+from lr_spark.options import FitOptions
+from lr_spark.solvers.scheduler import PassScheduler
+from lr_spark.solvers.solution import Settings
+from lr_spark.solvers.solve import Solver
+from lr_spark.training.prepare import prepare
+from lr_spark.training.problem import Problem
+from lr_spark.workflow.tables import with_source
+
+
+def example():
+    rng = np.random.default_rng(0)
+    root, weights = rng.normal(size=(3, 5)), np.array([0.5, 0, 0, 0.1, 0.2, 0])
+    ridge = Ridge(weights, (Coupling(1, root @ root.T),), rng.normal(size=6))
+    return ridge, np.diag(weights) + linalg.block_diag(0, root @ root.T, 0, 0)
+
+
+def test_it_agrees_with_its_matrix():
+    (ridge, matrix), u = example(), np.arange(6.0)
+    assert ridge.value(u) == pytest.approx((u - ridge.centre) @ matrix @ (u - ridge.centre) / 2)
+    assert ridge.gradient(u) == pytest.approx(matrix @ (u - ridge.centre))
+    assert ridge.times(u) == pytest.approx(matrix @ u) and ridge.diagonal == pytest.approx(matrix.diagonal())
+    corner, dense = np.array([0, 1, 3]), np.zeros((3, 3))
+    ridge.add_corner(corner, dense)
+    assert dense == pytest.approx(matrix[np.ix_(corner, corner)])
+    assert ridge.least_curvature[:5].min() > 0
+    for difference in (matrix - np.diag(ridge.least_curvature), np.diag(ridge.greatest_curvature) - matrix):
+        assert np.linalg.eigvalsh(difference).min() > -1e-12
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs", "gd"])
+def test_solvers_reach_its_optimum(solver):
+    (ridge, matrix), options = example(), FitOptions.of()
+    problem = Problem(with_source(table_of(*numbers()), None, lambda source: prepare(source, options)), options)
+    objective = problem.objective(problem.targets[0], 0, 0)
+    objective = replace(objective, penalty=replace(objective.penalty, ridge=ridge))
+    fit = Solver(solver).solve(objective, np.zeros(6), Settings(1e-12, 5000))
+    point = PassScheduler(problem.data.blocks).run([fit])[0].point
+    assert point.gradient == pytest.approx(-matrix @ (point.u - ridge.centre), abs=1e-5)
