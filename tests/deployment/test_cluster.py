@@ -2,13 +2,16 @@
 
 import json
 import sys
+import time
 import uuid
 
 import corpus
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, people
+from pyspark import TaskContext
+from pyspark.sql import functions
+from support import ROOT, people, spark_session
 
 import lr_spark
 
@@ -64,3 +67,24 @@ def test_the_archive_serves_bare_nodes(run, master, cli):
     options = ["--input", cli.file(people()), "--output", cli.model, *ALWAYS]
     run("spark-submit", "--master", master, *settings, ROOT / "jobs/train.py", *options)
     assert cli.metrics["objective"] == pytest.approx(EXPECTED.summary["objective"], rel=1e-9)
+
+
+def test_a_speculative_copy_of_a_task_counts_no_row_twice(master, cli, tmp_path):
+    (events := tmp_path / "events").mkdir()
+    logged = {"enabled": "true", "dir": events, "compress": "false", "rolling.enabled": "false"}
+    settings = {f"spark.eventLog.{key}": value for key, value in logged.items()}
+    settings |= {"spark.speculation": "true", "spark.speculation.task.duration.threshold": "500ms"}
+    settings |= {"spark.speculation.quantile": 0.1, "spark.speculation.efficiency.enabled": "false"}
+
+    def straggles(is_last):
+        time.sleep(4 * (is_last and not TaskContext.get().attemptNumber()))
+        return True
+
+    table = people().assign(last=np.arange(600) == 599)
+    paths = [str(cli.file(table[start : start + 300], f"in/{start}.parquet")) for start in (0, 300)]
+    with spark_session(master, tmp_path / "scratch", **settings) as spark:
+        rows = spark.read.parquet(*paths).where(functions.udf(straggles, "boolean")("last")).drop("last")
+        summary = lr_spark.train(rows, distribute="always", partitions=2).summary
+    assert summary["rows"] == 600 and summary["objective"] == pytest.approx(EXPECTED.summary["objective"], rel=1e-9)
+    lines = next(events.glob("app-*")).read_text().splitlines()
+    assert any(event["Task Info"]["Speculative"] for event in map(json.loads, lines) if "Task Info" in event)

@@ -1,18 +1,14 @@
 """Separate executors, and what goes wrong with them. A disturbed run ends where an undisturbed one does."""
 
-import json
 import logging
-import os
 import shutil
 import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
-from pyspark import TaskContext
 from pyspark.sql import functions
 from support import numbers, spark_session, table_of
 
@@ -127,7 +123,7 @@ class TestTwoExecutors:
             assert lr_spark.train(frame, distribute="always").summary["objective"] == EXPECTED
 
 
-def test_dynamic_allocation_and_speculation(cli, tmp_path):
+def test_dynamic_allocation(cli, tmp_path):
     allocation = {
         "enabled": "true",
         "shuffleTracking.enabled": "true",
@@ -135,16 +131,7 @@ def test_dynamic_allocation_and_speculation(cli, tmp_path):
         "executorIdleTimeout": "2s",
         "cachedExecutorIdleTimeout": "2s",
     }
-    speculation = {
-        "": "true",
-        ".interval": "10ms",
-        ".multiplier": 0,
-        ".quantile": 0.1,
-        ".minTaskRuntime": "1ms",
-        ".efficiency.enabled": "false",
-    }
     settings = {f"spark.dynamicAllocation.{key}": value for key, value in allocation.items()}
-    settings |= {f"spark.speculation{key}": value for key, value in speculation.items()}
 
     def idle_until_one_is_released():
         before, deadline = set(executors()), time.monotonic() + 60
@@ -152,27 +139,8 @@ def test_dynamic_allocation_and_speculation(cli, tmp_path):
             assert time.monotonic() < deadline
             time.sleep(0.2)
 
-    (events := tmp_path / "events").mkdir()
-    logged = {"enabled": "true", "dir": events, "compress": "false", "rolling.enabled": "false"}
-    settings |= {f"spark.eventLog.{key}": value for key, value in logged.items()}
-    frame = TABLE.append_column("straggles", [np.arange(2000) == 1999])
-    with cluster(tmp_path / "scratch", **settings) as spark:
-        # The first attempt at the last row waits until the copy that Spark starts has got past it.
-        passed = str(tmp_path / "passed")
-
-        def waits(straggles):
-            if straggles and TaskContext.get().attemptNumber():
-                open(passed, "w").close()
-            while straggles and not os.path.exists(passed):
-                time.sleep(0.05)
-            return True
-
-        rows = spark.read.parquet(*(str(cli.file(frame[at : at + 1000], f"in/{at}.parquet")) for at in (0, 1000)))
-        rows = rows.where(functions.udf(waits, "boolean")("straggles")).drop("straggles")
-        assert lr_spark.train(rows, distribute="always", partitions=2).summary["objective"] == EXPECTED
+    with cluster(tmp_path / "scratch", **settings):
         with at("Pass 3", idle_until_one_is_released):
             cli.train(cli.file(TABLE), *ALWAYS)
         assert len(cli.predict(cli.folder / "data.parquet", *ALWAYS)) == 2000
     assert cli.metrics["objective"] == EXPECTED
-    lines = next(events.glob("app-*")).read_text().splitlines()
-    assert any(event["Task Info"]["Speculative"] for event in map(json.loads, lines) if "Task Info" in event)
