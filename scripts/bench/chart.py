@@ -14,7 +14,8 @@ SHOWN = {
     "classes": "10 classes",
     "wide": "2,000 columns",
     "ml-dense": "Cached DataFrame",
-    "dense-viewfs": "Through Hadoop",
+    "dense-hdfs": "Dense, from HDFS",
+    "words": "Words",
     "sparse-scaled-l2": "Sparse, scaled",
 }
 
