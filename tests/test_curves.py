@@ -217,3 +217,37 @@ def test_a_model_too_wide_for_its_whole_hessian(monkeypatch):
 def test_unsuitable_terms_are_refused(options, told):
     with pytest.raises(InputError, match=told):
         lr_spark.train(table(wavy, 100)[0], **options)
+
+
+@pytest.mark.parametrize("copied", [lambda d: pd.concat([d.assign(w=1)] * 5), lambda d: d.assign(w=10)])
+def test_copies_of_rows_bring_no_evidence(copied):
+    data = table(crossed, 1000)[0]
+    model = lr_spark.train(copied(data), terms="auto", weight="w")
+    assert excess_loss(model, crossed) < excess_loss(lr_spark.train(data, terms="auto"), crossed) + 0.005
+
+
+def test_skewed_whole_weights_do_not_fit_noise():
+    data = table(lambda d: 0 * d.x, 2000)[0].assign(w=np.random.default_rng(1).lognormal(2, 1, 2000).round() + 2)
+    assert excess_loss(lr_spark.train(data, terms="auto", weight="w"), lambda d: 0 * d.x) < 0.02
+
+
+def test_counts_are_evidence():
+    rows = table(wavy, 40_000)[0].drop(columns="v").round({"x": 1, "z": 0})
+    counted = lr_spark.train(rows.value_counts().reset_index(), terms="auto", weight="count")
+    assert scores(counted, rows) == pytest.approx(scores(lr_spark.train(rows, terms="auto"), rows), abs=0.08)
+
+
+def test_a_curve_is_one_of_the_largest_effects():
+    data, margin = table(lambda d: d.x**2 - 1)
+    first = lr_spark.train(data, terms="auto").summary["largest_effects"][0]
+    assert first["feature"] == "x (curve)" and first["effect"] == pytest.approx(margin.std(), rel=0.25)
+
+
+def test_a_bound_on_a_curve_is_refused():
+    with pytest.raises(InputError, match="increasing"):
+        lr_spark.train(table(wavy, 500)[0], curve=["x"], lower_bound={"x": 0})
+
+
+def test_a_model_may_have_no_free_coefficient():
+    data = table(wavy, 100)[0][["label"]].assign(x=0.0)
+    assert scores(lr_spark.train(data, no_intercept=True), data) == pytest.approx(0.5)

@@ -74,6 +74,11 @@ class Curve(Scalar):
     def smooth_run(self) -> SmoothRun:
         return SmoothRun(slice(self.first_bin, self.width), stepwise=True)
 
+    @property
+    def bounded_places(self) -> slice:
+        """All of them, since a bound on the line alone would not hold the effect."""
+        return slice(0, self.width)
+
     def shapes(self, shares: Array) -> dict[str, Array]:
         return curve_shapes(shares)
 

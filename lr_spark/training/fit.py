@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -191,4 +191,16 @@ def _largest_effects(problem: Problem, coefficients: Array, statistics: dict[str
                 end: (statistics[f"ci_{end}"][row, feature] * deviation[feature]).item() for end in ("low", "high")
             }
         largest.append(entry)
-    return largest
+    largest += _smooth_effects(problem, coefficients)
+    return sorted(largest, key=lambda each: -abs(each["effect"]))[:LARGEST_EFFECTS]
+
+
+def _smooth_effects(problem: Problem, coefficients: Array) -> Iterator[dict[str, Any]]:
+    """A curve's bins, or a found cross's cells, as one effect: the deviation of what they add to the log-odds."""
+    for name, run in problem.smooth_runs.items():
+        shares = problem.data.moments.mean[run.features]
+        for row_class, values in zip(problem.row_classes, coefficients[:, run.features], strict=True):
+            if values.any():
+                effect = float(np.sqrt(shares @ (values - shares @ values) ** 2))
+                feature = f"{name} ({'curve' if run.stepwise else 'cross'})"
+                yield {"feature": feature, "class": row_class, "coefficient": None, "effect": effect}

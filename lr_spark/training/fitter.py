@@ -78,7 +78,8 @@ class Fitter:
         sample, coordinates = self.problem.data.sample, objective.coordinates
         rows = sum(block.rows for block in sample)
         if (
-            rows * self.problem.shares(objective.target).min() < 2 * coordinates.size / coordinates.classes
+            not rows
+            or rows * self.problem.shares(objective.target).min() < 2 * coordinates.size / coordinates.classes
             or not self.max_iter
         ):
             return None

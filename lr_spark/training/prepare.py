@@ -24,6 +24,7 @@ from lr_spark.progress import log, status
 from lr_spark.terms.cell_counts import planned_crosses
 from lr_spark.terms.planning import Plan, make_plan
 from lr_spark.terms.term import Term
+from lr_spark.training import monotone
 from lr_spark.training.threads import one_blas_thread
 
 SMALL_ENTRIES = 4_000_000  # up to here the driver solves faster than Spark can start a pass
@@ -80,6 +81,7 @@ def stage_and_plan(source: Source, options: FitOptions, literal: bool = False) -
     if selection.crosses:
         status("Finding the cells of the crosses")
         plan = plan.with_crosses(planned_crosses(selection, plan.encoding, profile, parser.columns, raw_blocks))
+    monotone.directions(plan.encoding, options)  # refuses unsuitable columns, in a dry run too
     return RawDataset(raw_blocks, parser, profile, plan, selection.roles)
 
 

@@ -122,7 +122,7 @@ class Problem:
         if np.any((lower > upper) | (lower == np.inf) | (upper == -np.inf)):
             raise InputError("A lower bound is above its upper bound. Correct --lower-bound or --upper-bound.")
         if ((np.isfinite(lower) | np.isfinite(upper)) & ~self.has_ridge)[..., :-1].any():
-            raise InputError("The bins of a curve take no bounds. Use --increasing or --decreasing.")
+            raise InputError("A curve and its bins take no bounds. Use --increasing or --decreasing.")
         if not (options.increasing or options.decreasing):
             return lower, upper
         signs = monotone.signs(encoding, options, len(self.row_classes))

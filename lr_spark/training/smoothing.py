@@ -22,6 +22,7 @@ MOST_PASSES = 25  # which leaves five for the final fit
 FIRST_PASSES, LATER_PASSES = 10, 7  # the most for the columns' own terms, and after a search for crosses
 FEWEST_PASSES = 3  # after a search
 PASSES_TO_CROSS = 2  # to score the pairs, and to bind the blocks again
+PASSES_TO_WEIGH = 1  # to find how many rows the data is worth
 SEARCHES = 2
 LEAST_ROOM = 1000  # coefficients for crosses, however wide the model is
 KEPT_DIGITS = 3  # of a variance; rounding hides the order in which rows were summed
@@ -98,7 +99,7 @@ def _evidence(problem: Problem, earlier: Stage | None) -> Stage:
         start.variances[:known], start.freedom[:known] = earlier.found.variances, earlier.found.freedom
         start = replace(start, points=_starts(problem, earlier.coefficients))
     size = problem.coordinates.size
-    passes = earlier.passes + PASSES_TO_CROSS if earlier else int(problem.options.weight is not None)
+    passes = earlier.passes + PASSES_TO_CROSS if earlier else PASSES_TO_WEIGH
     scheduler = PassScheduler(problem.data.blocks, passes)
     penalty = Penalty(np.zeros(size), priors.ridge(start.variances), np.full(size, -np.inf), np.full(size, np.inf))
     objectives = [Objective(problem.coordinates, target, penalty) for target in problem.targets]
