@@ -157,3 +157,7 @@ def spark_session(master, scratch, **settings):
         yield spark
     finally:
         spark.stop()
+        # The JVM outlives the session, and would hand the first one's settings and folders to the next.
+        for key in values:
+            spark._jvm.System.clearProperty(key)
+        getattr(getattr(spark._jvm.org.apache.spark.util, "Utils$"), "MODULE$").clearLocalRootDirs()

@@ -48,7 +48,8 @@ class Repeats:
         _, starts, labels = np.unique(self.keys, return_index=True, return_counts=True)
         observations = np.add.reduceat(self.sums[int(weights_count)], starts)
         expected = len(starts) - sum((share**observations).sum() for share in shares)
-        return len(starts) < FEWEST_DISTINCT_ROWS or np.count_nonzero(labels > 1) >= LEAST_DISAGREEMENT * expected
+        disagreeing = np.count_nonzero(labels > 1)
+        return len(starts) < FEWEST_DISTINCT_ROWS or bool(disagreeing >= LEAST_DISAGREEMENT * expected)
 
     def copies(self, classes: int) -> Array:
         """For each class: the factor by which its squared weights grow if equal rows are taken as one."""
