@@ -123,6 +123,7 @@ class TestTwoExecutors:
             assert lr_spark.train(frame, distribute="always").summary["objective"] == EXPECTED
 
 
+@pytest.mark.deployment
 def test_dynamic_allocation(cli, tmp_path):
     allocation = {
         "enabled": "true",
