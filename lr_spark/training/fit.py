@@ -87,7 +87,7 @@ def fit_with_data(problem: Problem, earlier: FittedModel | None, vault: Vault | 
         tables = {"cv": tuned.curve, "path": tuned.path}
     elif earlier is not None:
         carried = carried_over(earlier, data.plan.encoding, problem.row_classes)
-        starts = [problem.start_from(rows) for rows in np.split(carried, len(problem.targets))]
+        starts = problem.starts_from(carried)
     objectives = [problem.objective(target, reg_param, l1_ratio) for target in problem.targets]
     escapes = [_evident_escape(objective, scheduler) for objective in objectives]
     solutions = scheduler.run([_final_fit(fitter, *each) for each in zip(objectives, starts, escapes, strict=True)])
@@ -98,7 +98,7 @@ def fit_with_data(problem: Problem, earlier: FittedModel | None, vault: Vault | 
         "solver": fitter.solver.name,
         "passes": scheduler.passes,
         "rows": data.moments.rows,
-        "features": data.plan.encoding.width,
+        "features": data.plan.encoding.full_width,
         "nonzero": int(np.count_nonzero(coefficients[:, :-1])),
         "reg_param": reg_param,
         "l1_ratio": l1_ratio,

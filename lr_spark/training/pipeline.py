@@ -1,7 +1,5 @@
 """The whole of training: prepare, fit, judge."""
 
-from dataclasses import replace
-
 from lr_spark.features.source import Source
 from lr_spark.model.fitted import FittedModel
 from lr_spark.options import FitOptions
@@ -26,8 +24,6 @@ def train(
     if validation is not None:
         check_validation(validation, data)
     fitted, data = fit_with_data(Problem(data, options), earlier, vault)
-    summary = fitted.model.summary | {"features": data.plan.encoding.full_width}
-    fitted = replace(fitted, model=replace(fitted.model, summary=summary))
     if not options.allow_unconverged:
         fitted.require_converged()
     elif fitted.complaint:

@@ -277,7 +277,11 @@ class Problem:
         coefficients[:, -1] = (logs - logs[0])[-len(coefficients) :]
         return self.coordinates.from_model(coefficients)
 
-    def start_from(self, coefficients: Array) -> Array:
+    def starts_from(self, coefficients: Array) -> list[Array]:
+        """For each target, from the whole model's matrix."""
+        return [self._start_from(rows) for rows in np.split(coefficients, len(self.targets))]
+
+    def _start_from(self, coefficients: Array) -> Array:
         """Coordinates with the same margins, where the coefficients use features or a class that are fixed here."""
         coefficients, encoding = steps_between(coefficients, self.coordinates.staircases), self.data.plan.encoding
         for run in self.coordinates.staircases:

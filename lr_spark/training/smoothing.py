@@ -111,7 +111,7 @@ def _starts(problem: Problem, coefficients: Array) -> list[Array]:
     """From the coefficients of the first features, and the intercept."""
     padded = np.zeros((len(coefficients), problem.data.plan.encoding.width + 1))
     padded[:, : coefficients.shape[1] - 1], padded[:, -1] = coefficients[:, :-1], coefficients[:, -1]
-    return [problem.start_from(rows) for rows in np.split(padded, len(problem.targets))]
+    return problem.starts_from(padded)
 
 
 def _final(stage: Stage) -> Smoothed:
